@@ -1,0 +1,26 @@
+"""Machine-learned dipoles, Born charges and dielectric spectra of liquids."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ase_ead.errors import EADError
+
+if TYPE_CHECKING:
+    from ase_ead.calculator import EADCalculator
+    from ase_ead.dielectric import DielectricAccumulator
+    from ase_ead.engines.observer import DielectricObserver
+
+__all__ = ["DielectricAccumulator", "DielectricObserver", "EADCalculator", "EADError"]
+
+# Loaded on first use, so that the command line and the accumulator start without torch.
+_HOMES = {
+    "DielectricAccumulator": "ase_ead.dielectric",
+    "DielectricObserver": "ase_ead.engines.observer",
+    "EADCalculator": "ase_ead.calculator",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ase_ead' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
