@@ -1,0 +1,96 @@
+"""Names to an equilibrated liquid."""
+
+import itertools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ase_ead.errors import EADError
+from ase_ead.liquids.composition import Components, compose, mass_in_box
+from ase_ead.liquids.equilibration import FINAL_PS, MIN_EDGE, TRUE_STEP_FS, Equilibration, chunks
+from ase_ead.liquids.limits import check_range, check_seed, check_temperature
+from ase_ead.liquids.liquid import Liquid, cubic_box
+from ase_ead.liquids.optics import molar_refraction
+from ase_ead.liquids.solvent import ROOM_K, Solvent
+
+NPT_PS = 60.0
+SUPERCOOLING = 0.85  # the lowest temperature at which a density is simulated, over the melting point
+
+
+def build_liquid(
+    components: Sequence[str | Solvent],
+    *,
+    atoms: int = 380,
+    temperature_K: float = 300.0,
+    density_g_cm3: float | None = None,
+    seed: int = 0,
+    equilibration_ps: float = 30.0,
+    progress: Callable[[float], None] | None = None,
+) -> Liquid:
+    """Pack, minimise and equilibrate a cube of about `atoms` atoms.
+
+    `components` are names or SMILES with optional mole ratios: ["water:3", "ethanol:1"]. The density is the
+    given one, else the measured one, else that of an NPT run at 1 atm, which comes before the
+    `equilibration_ps` of NVT. `progress` receives the fraction done.
+    """
+    check_temperature(temperature_K)
+    check_range("equilibration_ps", equilibration_ps, 0, 100_000)
+    check_seed(seed)
+    counts = compose(components, atoms)
+    density, source = _density(counts, temperature_K, density_g_cm3)
+    edge = (mass_in_box(counts) / (density or typical_density(counts))) ** (1 / 3)
+    if edge < MIN_EDGE:
+        needed = 10 * int(np.ceil(0.11 * atoms * (MIN_EDGE / edge) ** 3))
+        raise EADError(f"The box would be {edge:.1f} Å wide, under {MIN_EDGE:g} Å; ask for {needed} atoms.")
+    npt_ps = 0.0 if density else NPT_PS
+    total, done = (
+        chunks(npt_ps) + chunks(equilibration_ps) + chunks(FINAL_PS, TRUE_STEP_FS),
+        itertools.count(1),
+    )
+
+    def tick() -> None:
+        if progress:
+            progress(next(done) / total)
+
+    box = Equilibration(counts, temperature_K, edge, np.random.default_rng(seed), tick)
+    if npt_ps:
+        box.constant_pressure(npt_ps)
+    velocities = box.constant_volume(equilibration_ps)
+    return Liquid(
+        atoms=cubic_box(counts, box.edge, box.positions, velocities),
+        components=counts,
+        temperature_K=float(temperature_K),
+        density_source=source,
+    )
+
+
+def typical_density(components: Components) -> float:
+    """Ideal mixing at room temperature. An unmeasured liquid takes 3.8 times its molar refraction."""
+    mass = sum(count * solvent.mass for solvent, count in components)
+    volumes = (
+        count * (s.mass / s.density_g_cm3 if s.density_g_cm3 else 3.8 * molar_refraction(s)[0])
+        for s, count in components
+    )
+    return mass / sum(volumes)
+
+
+def _density(components: Components, temperature_K: float, given: float | None) -> tuple[float | None, str]:
+    """The density, or None where it has to be simulated, and where it comes from."""
+    if given is not None:
+        typical = typical_density(components)
+        if not 0.4 * typical <= given <= 1.5 * typical:
+            raise EADError(
+                f"A density of {given:g} g/cm³ is impossible for this liquid, which has about {typical:.2f} at "
+                f"{ROOM_K:.0f} K; give {0.4 * typical:.2f} to {1.5 * typical:.2f} g/cm³."
+            )
+        return given, "given"
+    solvents = [solvent for solvent, _ in components]
+    if len(solvents) == 1 and (measured := solvents[0].density_at(temperature_K)):
+        return measured, "measured (tables of the chemicals package)"
+    names = " + ".join(solvent.name for solvent in solvents)
+    remedy = "change the temperature, or give a density to simulate it all the same"
+    if temperature_K < SUPERCOOLING * (melting := min(solvent.melting_K or 0 for solvent in solvents)):
+        raise EADError(f"{names} is solid at {temperature_K:g} K (melts at {melting:.0f} K); {remedy}.")
+    if temperature_K > 0.85 * (critical := max(solvent.critical_K or np.inf for solvent in solvents)):
+        raise EADError(f"{names} is a gas at {temperature_K:g} K (critical at {critical:.0f} K); {remedy}.")
+    return None, f"simulated (NPT at 1 atm for {NPT_PS:g} ps)"

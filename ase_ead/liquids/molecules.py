@@ -1,0 +1,62 @@
+"""SMILES to a molecule that the force field and the dipole model can both describe."""
+
+from rdkit import Chem, rdBase
+from rdkit.Chem import rdDistGeom, rdForceFieldHelpers
+
+from ase_ead.errors import EADError
+
+ELEMENTS = ("H", "C", "N", "O", "F", "S", "Cl")
+MAX_MOLECULE_ATOMS = 150
+
+
+def parse_smiles(text: str) -> Chem.Mol | None:
+    """The molecule, or None if the text is no SMILES."""
+    if not text.isascii() or len(text.split()) != 1:  # RDKit would read the start and drop the rest
+        return None
+    with rdBase.BlockLogs():
+        molecule = Chem.MolFromSmiles(text)
+    return molecule
+
+
+def canonical_smiles(molecule: Chem.Mol, label: str) -> str:
+    """RDKit's canonical SMILES of one neutral, closed-shell molecule. Anything else is refused."""
+    atoms = list(Chem.AddHs(molecule).GetAtoms())
+    if len(Chem.GetMolFrags(molecule)) > 1:
+        raise EADError(
+            f"{label!r} is a salt or several molecules; give each neutral molecule as its own component."
+        )
+    if foreign := sorted({atom.GetSymbol() for atom in atoms} - set(ELEMENTS)):
+        raise EADError(f"{label!r} contains {', '.join(foreign)}; use molecules of {', '.join(ELEMENTS)}.")
+    if charge := Chem.GetFormalCharge(molecule):
+        raise EADError(f"{label!r} is an ion of charge {charge:+d}; use neutral molecules.")
+    for atom in atoms:
+        where = f"{atom.GetSymbol()}{atom.GetIdx()}"
+        if atom.GetNumRadicalElectrons():
+            raise EADError(
+                f"{label!r} is a radical at {where}; use closed-shell molecules with all hydrogens."
+            )
+        if atom.GetIsotope():
+            raise EADError(f"{label!r} has an isotope label at {where}; only natural masses are supported.")
+        # Nitro groups and sulfoxides are written with opposite charges on bonded atoms.
+        if atom.GetFormalCharge() and all(
+            other.GetFormalCharge() * atom.GetFormalCharge() >= 0 for other in atom.GetNeighbors()
+        ):
+            raise EADError(f"{label!r} is a zwitterion, charged at {where}; use its uncharged form.")
+    if len(atoms) > MAX_MOLECULE_ATOMS:
+        raise EADError(f"{label!r} has {len(atoms)} atoms; use molecules of at most {MAX_MOLECULE_ATOMS}.")
+    plain = Chem.Mol(molecule)
+    for atom in plain.GetAtoms():
+        atom.SetAtomMapNum(0)
+    return Chem.CanonSmiles(Chem.MolToSmiles(plain))
+
+
+def conformer(smiles: str) -> Chem.Mol:
+    """The molecule with hydrogens, in the lowest of 20 conformers by MMFF94."""
+    molecule = Chem.AddHs(Chem.MolFromSmiles(smiles))
+    with rdBase.BlockLogs():
+        if not rdDistGeom.EmbedMultipleConfs(molecule, numConfs=20, randomSeed=1):
+            raise EADError(
+                f"No three-dimensional structure fits {smiles!r}; check its rings and stereocentres."
+            )
+        results = rdForceFieldHelpers.MMFFOptimizeMoleculeConfs(molecule, maxIters=2000)
+    return Chem.Mol(molecule, confId=min(range(len(results)), key=lambda i: results[i][1]))
