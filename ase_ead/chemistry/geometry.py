@@ -1,0 +1,63 @@
+"""Cells, periodic images and neighbour tables."""
+
+from typing import NamedTuple
+
+import numpy as np
+from ase.geometry import complete_cell, minkowski_reduce
+from vesin import NeighborList
+
+from ase_ead.errors import StructureError
+
+MIN_CELL_HEIGHT = 3.0  # Å
+MAX_COORDINATE = 1e7  # Å
+
+
+class Neighbours(NamedTuple):
+    """For each of N atoms, K slots. An empty slot has index -1 and a zero vector."""
+
+    index: np.ndarray  # type: ignore[assignment]  # (N, K)
+    vectors: np.ndarray  # (N, K, 3), from the atom to the neighbour's image
+    distances: np.ndarray  # (N, K)
+
+
+def reduce_cell(cell: np.ndarray, pbc: np.ndarray) -> np.ndarray:
+    """The most compact cell of the same lattice, with unit normals along the open directions."""
+    if not pbc.any():
+        return np.eye(3)
+    lattice = cell[pbc]
+    if not np.isfinite(lattice).all() or np.linalg.det(lattice @ lattice.T) < 1e-6:
+        raise StructureError("The cell is missing, flat or NaN: set the cell, or pbc=False for a molecule.")
+    cell = complete_cell(np.where(pbc[:, None], cell, 0.0))
+    metric = np.abs(cell @ cell.T)
+    if (np.triu(metric, 1) > 0.3 * np.minimum.outer(metric.diagonal(), metric.diagonal())).any():
+        cell = np.array(minkowski_reduce(cell, pbc)[0])
+    height = (1 / np.linalg.norm(np.linalg.inv(cell), axis=0))[pbc].min()
+    if height < MIN_CELL_HEIGHT:
+        raise StructureError(
+            f"The cell is only {height:.2f} Å thick, under the limit of {MIN_CELL_HEIGHT:g} Å: "
+            "check that it is in Å, or repeat it."
+        )
+    return cell
+
+
+def nearest_image(vectors: np.ndarray, cell: np.ndarray, pbc: np.ndarray) -> np.ndarray:
+    """The image of each vector within the reduced `cell` centred on zero: the shortest, if it is short."""
+    return vectors - (np.rint(vectors @ np.linalg.inv(cell)) * pbc) @ cell
+
+
+def find_neighbours(positions: np.ndarray, cell: np.ndarray, pbc: np.ndarray, cutoff: float) -> Neighbours:
+    """Every atom's neighbours within `cutoff`, in a table no wider than its fullest row."""
+    # Room for 0.15 atoms per Å³ around each atom is ample for a liquid; twice that is denser than diamond.
+    usual = int(0.15 * 4 / 3 * np.pi * cutoff**3) + 8
+    for width in (usual, 2 * usual):
+        search = NeighborList(cutoff=cutoff, full_list=True, padded_to=width, n_threads=1)
+        needed, index, vectors, distances = search.compute(positions, cell, pbc, "njDd", copy=False)
+        if needed <= len(positions) * width:
+            index = index.reshape(-1, width)
+            used = max(2, np.count_nonzero(index.max(axis=0) >= 0))
+            return Neighbours(
+                index[:, :used], vectors.reshape(-1, width, 3)[:, :used], distances.reshape(-1, width)[:, :used]
+            )
+    raise StructureError(
+        f"Atoms overlap: some have over {width} others within {cutoff:g} Å. Check that the positions are in Å."
+    )

@@ -1,0 +1,84 @@
+"""Periodic cells with CP2K."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from string import Template
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from ase import Atoms
+from pyscf import gto
+from scipy.io import FortranFile
+
+from ase_ead.dft.wavefunction import DFTError, Wavefunction, build_system
+from ase_ead.errors import EADError
+
+LEVEL = "BLYP/GTH/DZVP-MOLOPT-SR, CP2K 200 Ry"
+_BASIS = "gth-dzvp-molopt-sr"
+_INPUT = Template(Path(__file__).with_name("cp2k.inp").read_text())
+
+
+def find_cp2k() -> Path:
+    """The CP2K program on PATH or beside this Python."""
+    path = os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)])
+    for name in ("cp2k.ssmp", "cp2k.psmp", "cp2k"):
+        if program := shutil.which(name, path=path):
+            return Path(program).resolve()
+    raise EADError(
+        "Periodic cells need CP2K, which is not on PATH: "
+        "install it with `conda install -c conda-forge 'cp2k=2024.2=openblas_nompi*'`."
+    )
+
+
+def run_cp2k(atoms: Atoms, *, tolerance: float = 1e-3, max_cycles: int = 40) -> Wavefunction:
+    """The ground state of a periodic cell, on one core."""
+    program = find_cp2k()
+    text = _INPUT.substitute(
+        tolerance=tolerance,
+        max_cycles=max_cycles,
+        cell="\n".join(f"{axis} {x} {y} {z}" for axis, (x, y, z) in zip("ABC", atoms.cell.array * atoms.cell.handedness, strict=True)),
+        coordinates="\n".join(f"{atom.symbol} {atom.x} {atom.y} {atom.z}" for atom in atoms),
+        kinds="\n".join(
+            f"&KIND {symbol}\nBASIS_SET DZVP-MOLOPT-SR-GTH\nPOTENTIAL GTH-BLYP\n&END KIND"
+            for symbol in sorted(set(atoms.symbols))
+        ),
+    )
+    # conda-forge's build does not know where its data files were installed.
+    data = {"CP2K_DATA_DIR": str(program.parents[1] / "share/cp2k/data")}
+    # Keeping freed memory spares the kernel from zeroing the grids at every step.
+    tuning = {"OMP_NUM_THREADS": "1", "MALLOC_MMAP_THRESHOLD_": str(2**32), "MALLOC_TRIM_THRESHOLD_": str(2**32)}
+    with TemporaryDirectory(prefix="ase-ead-cp2k-") as folder:
+        Path(folder, "frame.inp").write_text(text)
+        run = subprocess.run(
+            [program, "-i", "frame.inp"],
+            cwd=folder,
+            env={**data, **os.environ, **tuning},
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
+        if "SCF run NOT converged" in run.stdout:
+            raise DFTError(f"CP2K's SCF did not converge in {max_cycles} cycles: check the structure.")
+        if run.returncode or "SCF run converged" not in run.stdout:
+            last_words = " ".join((run.stdout or run.stderr)[-1200:].replace("*", " ").split())
+            raise DFTError(f"CP2K failed with status {run.returncode}: {last_words[-300:]}")
+        system = build_system(atoms, _BASIS)
+        return Wavefunction(system, read_orbitals(Path(folder, "frame-RESTART.wfn"), system), LEVEL)
+
+
+def read_orbitals(path: Path, system: gto.MoleBase) -> np.ndarray:
+    """The occupied orbitals of a restart file, in PySCF's order of basis functions."""
+    with FortranFile(path) as records:
+        for _ in range(4):  # the sizes of the basis, its sets and its shells
+            records.read_ints()
+        count = records.read_ints()[0]
+        records.read_reals()  # energies and occupations
+        orbitals = np.column_stack([records.read_reals() for _ in range(count)])
+    # CP2K has p functions as (y, z, x), PySCF as (x, y, z).
+    order = np.arange(system.nao)
+    for component, offset in (("x", 2), ("y", -1), ("z", -1)):
+        order[[label[2].endswith("p") and label[3] == component for label in system.ao_labels(fmt=False)]] += offset
+    return orbitals[order]
