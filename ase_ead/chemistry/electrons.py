@@ -65,6 +65,7 @@ def assign_electrons(numbers: np.ndarray, bonds: np.ndarray) -> Electrons:
     labels = components(len(numbers), conjugated)
     subsystems = _split(np.flatnonzero(orbitals), labels[orbitals > 0])
     extra = _extra_pi_bonds(numbers, bonds, degree)
+    lacking[extra & (numbers == C)] -= 2
     partners_of = {labels[some[0, 0]]: some for some in _split(conjugated, labels[conjugated[:, 0]])}
     for atoms in subsystems:
         if len(atoms) > MAX_CONJUGATED_ATOMS:
@@ -105,8 +106,9 @@ def _bond_shares(numbers: np.ndarray, bonds: np.ndarray, degree: np.ndarray) -> 
 
 
 def _extra_pi_bonds(numbers: np.ndarray, bonds: np.ndarray, degree: np.ndarray) -> np.ndarray:
-    """Atoms that may form two more π bonds: N of nitro groups, N-oxides and azides, and S of SO2."""
+    """Atoms that may form two more π bonds: N of nitro groups and azides, S of SO2, C of CO and isocyanides."""
     extra = np.zeros(len(numbers), bool)
+    extra[bonds[(numbers[bonds] == C) & (degree[bonds] == 1) & np.isin(numbers[bonds[:, ::-1]], (N, O))]] = True
     for _, _, inner, terminal in _terminal_bonds(bonds, degree):
         extra[inner] |= numbers[inner] in (N, S) and numbers[terminal] in (N, O) and degree[inner] < 4
     return extra

@@ -1,0 +1,109 @@
+"""The ASE calculator."""
+
+from collections.abc import Callable, Sequence
+from copy import copy, deepcopy
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ase import Atoms
+from ase.calculators.calculator import BaseCalculator, PropertyNotImplementedError
+from ase.outputs import Properties
+
+from ase_ead.chemistry import Topology
+from ase_ead.chemistry.topology import check_composition
+from ase_ead.errors import EADError, StructureError
+from ase_ead.network import Evaluator, load_model
+from ase_ead.network.evaluator import torch_device
+
+_BORN = "born_effective_charges"
+_PASSED_THROUGH = ("energy", "free_energy", "energies", "forces", "stress", "stresses")
+
+
+class EADCalculator(BaseCalculator):
+    """Dipoles in e·Å, pointing from negative to positive charge, and Born charges in e.
+
+    `model` is a file from `ase-ead train`, by default the bundled one. `forces` is any ASE calculator:
+    its energy, forces and stress are passed through, and the dipole is evaluated only when asked for.
+    """
+
+    def __init__(self, model: str | Path | None = None, *, device: str = "cpu", forces: Any = None) -> None:
+        super().__init__()
+        torch_device(device)
+        self.model, self.device, self.forces = load_model(model), device, forces
+        offered = getattr(forces, "implemented_properties", _PASSED_THROUGH) if forces is not None else ()
+        self.implemented_properties = ["dipole", _BORN, *(name for name in _PASSED_THROUGH if name in offered)]
+        self._evaluator: Evaluator | None = None
+        # ASE's consumers of `results` fail on names that they do not know, and extxyz on Born charges.
+        self._extras: dict[str, np.ndarray] = {}
+
+    def get_atomic_dipoles(self, atoms: Atoms | None = None) -> np.ndarray:
+        """(N, 3) effective atomic dipoles. They sum to the dipole."""
+        self.get_property("dipole", atoms)
+        return self._extras["atomic_dipoles"].copy()
+
+    def get_molecular_dipoles(self, atoms: Atoms | None = None) -> np.ndarray:
+        """(molecules, 3), with molecules in the order of their first atoms."""
+        dipoles = self.get_atomic_dipoles(atoms)
+        assert self._evaluator is not None
+        molecules = self._evaluator.topology.molecules
+        return np.column_stack([np.bincount(molecules, component) for component in dipoles.T])
+
+    def get_born_charges(self, atoms: Atoms | None = None) -> np.ndarray:
+        """(N, 3, 3) with Z[i, a, b] = dM_a / dr_ib."""
+        return self.get_property(_BORN, atoms)
+
+    def get_property(self, name: str, atoms: Atoms | None = None, allow_calculation: bool = True) -> Any:
+        if name not in self.implemented_properties:
+            hint = ": pass a calculator that has it as forces=" if name in _PASSED_THROUGH else ""
+            raise PropertyNotImplementedError(f"EADCalculator has no {name}{hint}.")
+        if atoms is None and self.atoms is None:
+            raise EADError("The calculator has not seen any atoms yet: pass them to this method.")
+        atoms = self.atoms if atoms is None else atoms
+        self._move_to(atoms)
+        store = self._extras if name == _BORN else self.results
+        if name not in store and allow_calculation:
+            self._compute(name, atoms)
+        value = store.get(name)
+        return value.copy() if isinstance(value, np.ndarray) else value
+
+    def calculate(self, atoms: Atoms, properties: Sequence[str] = ("dipole",), system_changes: Any = None) -> None:
+        for name in properties:
+            self.get_property(name, atoms)
+
+    def calculate_properties(self, atoms: Atoms, properties: Sequence[str]) -> Any:
+        asked = {name: self.get_property(name, atoms) for name in properties}
+        return Properties(deepcopy(self.results) | asked)
+
+    def _move_to(self, atoms: Atoms) -> None:
+        """Forget the results if the atoms have changed."""
+        if self.check_state(atoms):
+            self.atoms, self.results, self._extras = atoms.copy(), {}, {}
+
+    def _compute(self, name: str, atoms: Atoms) -> None:
+        cell = atoms.cell.array
+        if name == "dipole":
+            dipoles = self._evaluate(atoms, lambda e: e.atomic_dipoles(atoms.positions[None], cell[None])[0])
+            self._extras["atomic_dipoles"], self.results["dipole"] = dipoles, dipoles.sum(axis=0)
+        elif name == _BORN:
+            self._extras[name] = self._evaluate(atoms, lambda e: e.born_charges(atoms.positions, cell))
+        else:
+            self.results[name] = self.forces.get_property(name, atoms)
+            for other in set(self.implemented_properties) & set(_PASSED_THROUGH) & set(self.forces.results):
+                self.results[other] = copy(self.forces.results[other])
+
+    def _evaluate(self, atoms: Atoms, task: Callable[[Evaluator], np.ndarray]) -> np.ndarray:
+        """Run a task with the last bond graph while it fits the atoms, else with a new one."""
+        check_composition(atoms)
+        last, misfit = self._evaluator, None
+        if last and np.array_equal(last.topology.numbers, atoms.numbers) and (last.topology.pbc == atoms.pbc).all():
+            try:
+                return task(last)
+            except StructureError as error:
+                misfit = error
+        try:
+            topology = Topology.from_atoms(atoms)
+        except StructureError as error:
+            raise (misfit or error) from None  # "this bond has broken" says more than "a radical"
+        self._evaluator = Evaluator(self.model, topology, self.device)
+        return task(self._evaluator)

@@ -1,0 +1,130 @@
+"""The EAD network: what DFT adds to the model EAD."""
+
+import os
+from dataclasses import dataclass
+
+import torch
+from ase.data import covalent_radii
+from torch import Tensor, nn
+
+from ase_ead.chemistry import VALENCE
+from ase_ead.network import layers
+from ase_ead.network.ewald import smooth_field, smooth_kernel
+from ase_ead.network.graph import CUTOFF, Graph
+from ase_ead.network.layers import Surroundings, gather, harmonics
+
+_ELEMENTS = max(VALENCE) + 1
+_FIELD_SCALE = float(os.environ.get("FS", 4.0))  # Å³: brings the field of dipoles of order one to order one
+_OUTPUT_SCALE = 0.05  # e·Å
+
+
+@dataclass(frozen=True)
+class Architecture:
+    channels: int = 32
+    bond_hidden: int = 32
+    atom_hidden: int = 48
+    layers: str = "bbfbfb"  # after the density layer: b for messages along bonds, f for the field
+
+
+class EADNetwork(nn.Module):
+    """A NequIP-style network with a long-range field, from a `Graph` and its model EADs to EADs."""
+
+    coupling: Tensor
+    radii: Tensor
+
+    def __init__(self, architecture: Architecture, coupling: Tensor | None = None) -> None:
+        super().__init__()
+        self.architecture = architecture
+        channels = architecture.channels
+        self.register_buffer("coupling", (layers.clebsch_gordan() if coupling is None else coupling).float())
+        self.register_buffer("radii", torch.tensor(covalent_radii[:_ELEMENTS], dtype=torch.float32))
+        self.elements = nn.Parameter(0.5 * torch.randn(_ELEMENTS, 2 * channels))
+        self.model_input = layers.weight(1, channels)
+        self.density = layers.DensityConvolution(channels)
+        self.convolutions = nn.ModuleList(
+            layers.FieldConvolution(channels)
+            if kind == "f"
+            else layers.BondConvolution(channels, architecture.bond_hidden)
+            for kind in architecture.layers
+        )
+        self.interactions = nn.ModuleList(
+            layers.SelfInteraction(channels, architecture.atom_hidden) for _ in architecture.layers
+        )
+        self.readout = layers.weight(channels, 1, 0.1)
+
+    def forward(self, graph: Graph, model_dipoles: Tensor) -> Tensor:
+        """(F, n, 3) EADs in e·Å, from model EADs of the same shape."""
+        around = self._surroundings(graph)
+        own, shown = gather(self.elements, graph.numbers.flatten()).chunk(2, -1)
+        s, v, t = self.density(shown, around)
+        x = [s + own[:, None], v + model_dipoles.reshape(-1, 3, 1) * self.model_input, t]
+        for convolution, interaction in zip(self.convolutions, self.interactions, strict=True):
+            x = interaction(convolution(x, around))
+        correction = _OUTPUT_SCALE * (x[1] * self.readout.T).sum(-1).view_as(model_dipoles)
+        return model_dipoles + correction * (graph.numbers > 0)[..., None]
+
+    def _surroundings(self, graph: Graph) -> Surroundings:
+        frames, places = graph.numbers.shape
+        positions, molecules = graph.positions.flatten(0, 1), graph.molecules.flatten()
+        starts = places * torch.arange(frames, device=positions.device)[:, None, None]
+        filled = (graph.neighbours >= 0).flatten(0, 1)
+        neighbours = (graph.neighbours.clamp(min=0) + starts).flatten(0, 1)
+        direct = gather(positions, neighbours).mT - positions[..., None]
+        shifts = (graph.vectors.flatten(0, 1).mT - direct).detach()
+        vectors = (direct + shifts).contiguous()
+        distances = torch.where(filled, (vectors * vectors).sum(1), CUTOFF**2).sqrt()
+        directions = vectors / distances[:, None]
+        # A molecule's periodic image is another molecule.
+        own = (gather(molecules, neighbours) == molecules[:, None]) & ((shifts * shifts).sum(1) < 1)
+
+        ends = gather(positions, graph.bonds)
+        lengths = (ends[1] - ends[0]).norm(dim=-1, keepdim=True)
+        bond_directions = (ends[1] - ends[0]) / lengths
+        contact = gather(self.radii, gather(graph.numbers.flatten(), graph.bonds)).sum(0)[:, None]
+        stretch = 5 * (lengths - contact)
+        bond_basis = torch.cat([2 * stretch, stretch * stretch, lengths - 1.2, torch.tanh(3 * stretch)], -1)
+
+        smooth = smooth_field(graph.positions, graph.wavevectors, graph.wave_weights)
+        near = _short_range_tensor(distances, directions, own)
+        present = (graph.numbers > 0)[..., None, None]
+
+        def field(dipoles: Tensor) -> Tensor:
+            far = smooth(dipoles.reshape(frames, places, 3, -1) * present).flatten(0, 1)
+            return _FIELD_SCALE * (far + near @ gather(dipoles, neighbours).flatten(1, 2))
+
+        return Surroundings(
+            neighbours=neighbours,
+            pair_basis=_pair_basis(distances, own),
+            pair_harmonics=harmonics(directions, self.coupling),
+            bonds=graph.bonds,
+            incoming=graph.incoming.flatten(0, 1),
+            bond_basis=bond_basis,
+            bond_harmonics=harmonics(bond_directions.T[None], self.coupling).permute(2, 1, 0).contiguous().split(layers.SIZES, 1),
+            bond_coupling=(bond_directions @ self.coupling.flatten(1)).view(-1, 3, 5, 1),
+            coupling=self.coupling,
+            field=field,
+        )
+
+
+def _envelope(distances: Tensor) -> Tensor:
+    """Falls from 1 to 0, with zero slope, at the cutoff."""
+    return (1 - (distances / CUTOFF) ** 8).square()
+
+
+def _pair_basis(distances: Tensor, own: Tensor) -> Tensor:
+    """Gaussians in ln r that fade as 1/r², once for all pairs and once more for those within a molecule."""
+    centres = torch.linspace(0.1, 1.6, layers.PAIR_BASIS // 2, dtype=distances.dtype, device=distances.device)
+    gaussians = torch.exp(-12 * (distances.log()[..., None] - centres).square())
+    fade = _envelope(distances) / (1 + (distances / 1.8) ** float(os.environ.get("FD", 3)))
+    return (gaussians[:, :, None] * torch.stack([fade, fade * own], -1)[..., None]).flatten(2)
+
+
+def _short_range_tensor(distances: Tensor, directions: Tensor, own: Tensor) -> Tensor:
+    """(A, 3, 3K): turns the smooth field into that of other molecules' point dipoles, and none of one's own."""
+    isotropic, radial = smooth_kernel(distances)
+    bare = ~own / distances**3
+    envelope = _envelope(distances)
+    isotropic, radial = -envelope * (bare + isotropic), envelope * (3 * bare - radial * distances**2)
+    identity = torch.eye(3, dtype=distances.dtype, device=distances.device)[:, None]
+    outer = (radial[:, None] * directions)[..., None] * directions.mT[:, None]
+    return (outer + isotropic[:, None, :, None] * identity).flatten(2)

@@ -1,0 +1,92 @@
+"""Model files: safetensors with a JSON description. Nothing in them is ever executed."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from ase_ead.errors import EADError
+from ase_ead.files import replacing
+from ase_ead.huckel import GAUGE
+from ase_ead.network.eadnn import Architecture, EADNetwork
+
+BUNDLED = Path(__file__).with_name("eadnn.safetensors")
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    elements: list[str]
+    level: str  # of the labels
+    molecules: list[str]  # SMILES of the training molecules, where the labels name them
+    test_errors: dict[str, float] = field(default_factory=dict)  # e·Å for each liquid, scaled to 380 atoms
+    training: dict[str, Any] = field(default_factory=dict)  # the settings and the amount of data
+    digest: str = ""  # of the file that it was loaded from
+
+
+@dataclass(frozen=True)
+class Model:
+    network: EADNetwork
+    info: ModelInfo
+
+
+def save_model(path: str | Path, model: Model) -> None:
+    info = {key: value for key, value in asdict(model.info).items() if key != "digest"}
+    description = {"gauge": GAUGE, "architecture": asdict(model.network.architecture), "info": info}
+    write_tensors(path, "model", model.network.state_dict(), description)
+
+
+def load_model(path: str | Path | None = None) -> Model:
+    """A model from its file, or the bundled one."""
+    path = BUNDLED if path is None else path
+    tensors, description, digest = read_tensors(path, "model")
+    if description["gauge"] != GAUGE:
+        raise EADError(f"{path} is in gauge {description['gauge']}, not {GAUGE}: upgrade ase-ead.")
+    with torch.random.fork_rng(devices=[]):  # building a network draws weights; the caller's seed stays as it is
+        network = EADNetwork(Architecture(**description["architecture"]), tensors["coupling"])
+    network.float().load_state_dict(tensors)
+    return Model(network.requires_grad_(False), ModelInfo(**description["info"], digest=digest))
+
+
+def write_tensors(path: str | Path, kind: str, tensors: Mapping[str, Tensor], description: dict) -> None:
+    """Write a model or a training checkpoint, with its format version and a checksum of everything."""
+    contents = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    text = json.dumps(description)
+    metadata = {"kind": f"ase-ead {kind}", "format": str(FORMAT), "description": text}
+    with replacing(path) as temporary:
+        temporary.write_bytes(save(contents, metadata | {"sha256": _digest(contents, text)}))
+
+
+def read_tensors(path: str | Path, kind: str) -> tuple[dict[str, Tensor], dict, str]:
+    """The tensors, description and checksum of a file from `write_tensors`."""
+    if not Path(path).is_file():
+        raise EADError(f"The {kind} file {path} does not exist: check the path.")
+    remedy = "restore it from a copy, or make it again with `ase-ead train`"
+    try:
+        with safe_open(path, "pt") as file:
+            metadata = file.metadata() or {}
+            if metadata.get("kind") != f"ase-ead {kind}":
+                raise EADError(f"{path} is not an ase-ead {kind}: give a file that `ase-ead train` wrote.")
+            if metadata.get("format") != str(FORMAT):
+                raise EADError(f"{path} has format {metadata.get('format')}, not {FORMAT}: upgrade ase-ead.")
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    except SafetensorError as error:
+        raise EADError(f"{path} is damaged or not a {kind} file ({error}): {remedy}.") from error
+    digest = _digest(tensors, metadata.get("description", ""))
+    if digest != metadata.get("sha256"):
+        raise EADError(f"{path} is damaged (its checksum does not match): {remedy}.")
+    return tensors, json.loads(metadata["description"]), digest
+
+
+def _digest(tensors: Mapping[str, Tensor], text: str) -> str:
+    digest = hashlib.sha256(text.encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name} {tuple(tensor.shape)}".encode() + tensor.numpy().tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""Data sets, the loss, the training loop and evaluation."""
