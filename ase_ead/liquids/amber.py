@@ -41,20 +41,20 @@ def write_prmtop(molecule: Chem.Mol, folder: Path) -> Path:
     """Run antechamber, parmchk2 and tleap in `folder`."""
     smiles = Chem.MolToSmiles(Chem.RemoveHs(molecule))
     search = os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)])
-    antechamber = shutil.which("antechamber", path=search)
-    if antechamber is None:
+    found = [shutil.which(command.split()[0], path=search) for command, _ in _STEPS]
+    if found[0] is None or None in found:
         raise EADError(
             f"{smiles} is not in the catalogue, and parameterising it needs AmberTools; "
             "install it with `conda install -c conda-forge ambertools` and put antechamber on PATH."
         )
-    programs = Path(antechamber).resolve().parent
+    programs = Path(found[0]).resolve().parent
     environment = {**os.environ, "AMBERHOME": str(programs.parent), "PATH": f"{programs}{os.pathsep}{search}"}
     Chem.MolToMolFile(molecule, str(folder / "molecule.sdf"))
     (folder / "leap.in").write_text(_LEAP)
-    for command, suffix in _STEPS:
+    for executable, (command, suffix) in zip(found, _STEPS, strict=True):
         program, *arguments = command.split()
         done = subprocess.run(
-            [programs / program, *arguments], cwd=folder, env=environment, capture_output=True, text=True
+            [str(executable), *arguments], cwd=folder, env=environment, capture_output=True, text=True
         )
         output = folder / f"molecule.{suffix}"
         if done.returncode or not output.exists():
@@ -78,8 +78,12 @@ def symmetrise(charges: list[float], molecule: Chem.Mol) -> list[float]:
 
 
 def read_prmtop(path: Path, molecule: Chem.Mol) -> Parameters:
-    """Amber's terms as they stand, but for the charges and tleap's imprecise π."""
+    """Amber's terms as they stand, but for the charges, tleap's imprecise π, and undefined torsions.
+
+    A dihedral angle does not exist where three of its atoms are in line, and its force diverges there.
+    """
     parm = AmberParm(str(path))
+    linear = {angle.atom2 for angle in parm.angles if angle.type.theteq > 170}
     charges = symmetrise([atom.charge for atom in parm.atoms], molecule)
     return Parameters(
         name="GAFF2/AM1-BCC",
@@ -99,6 +103,6 @@ def read_prmtop(path: Path, molecule: Chem.Mol) -> Parameters:
                 round(d.type.phase, 3),
             )
             for d in parm.dihedrals
-            if d.type.phi_k
+            if d.type.phi_k and (d.improper or not linear & {d.atom2, d.atom3})
         ),
     )

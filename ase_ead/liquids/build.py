@@ -4,16 +4,18 @@ import itertools
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from scipy.spatial.distance import pdist
 
 from ase_ead.errors import EADError
 from ase_ead.liquids.composition import Components, compose, mass_in_box
-from ase_ead.liquids.equilibration import FINAL_PS, MIN_EDGE, TRUE_STEP_FS, Equilibration, chunks
+from ase_ead.liquids.equilibration import FINAL_PS, TRUE_STEP_FS, Equilibration, chunks
 from ase_ead.liquids.limits import check_range, check_seed, check_temperature
 from ase_ead.liquids.liquid import Liquid, cubic_box
-from ase_ead.liquids.optics import molar_refraction
-from ase_ead.liquids.solvent import ROOM_K, Solvent
+from ase_ead.liquids.molecules import estimated_molar_volume
+from ase_ead.liquids.solvent import Solvent
 
-NPT_PS = 60.0
+MIN_NPT_PS = 2.0
+MIN_EDGE = 9.0  # Å
 SUPERCOOLING = 0.85  # the lowest temperature at which a density is simulated, over the melting point
 
 
@@ -30,8 +32,8 @@ def build_liquid(
     """Pack, minimise and equilibrate a cube of about `atoms` atoms.
 
     `components` are names or SMILES with optional mole ratios: ["water:3", "ethanol:1"]. The density is the
-    given one, else the measured one, else that of an NPT run at 1 atm, which comes before the
-    `equilibration_ps` of NVT. `progress` receives the fraction done.
+    given one, else the measured one, else that of an NPT run at 1 atm for twice `equilibration_ps`.
+    NVT for `equilibration_ps` follows. `progress` receives the fraction done.
     """
     check_temperature(temperature_K)
     check_range("equilibration_ps", equilibration_ps, 0, 100_000)
@@ -39,10 +41,8 @@ def build_liquid(
     counts = compose(components, atoms)
     density, source = _density(counts, temperature_K, density_g_cm3)
     edge = (mass_in_box(counts) / (density or typical_density(counts))) ** (1 / 3)
-    if edge < MIN_EDGE:
-        needed = 10 * int(np.ceil(0.11 * atoms * (MIN_EDGE / edge) ** 3))
-        raise EADError(f"The box would be {edge:.1f} Å wide, under {MIN_EDGE:g} Å; ask for {needed} atoms.")
-    npt_ps = 0.0 if density else NPT_PS
+    _check_width(counts, edge)
+    npt_ps = 0.0 if density else max(2 * equilibration_ps, MIN_NPT_PS)
     total, done = (
         chunks(npt_ps) + chunks(equilibration_ps) + chunks(FINAL_PS, TRUE_STEP_FS),
         itertools.count(1),
@@ -55,7 +55,10 @@ def build_liquid(
     box = Equilibration(counts, temperature_K, edge, np.random.default_rng(seed), tick)
     if npt_ps:
         box.constant_pressure(npt_ps)
+        source += f" ({npt_ps:g} ps of NPT at 1 atm)"
     velocities = box.constant_volume(equilibration_ps)
+    if temperature_K < (melting := _melting_point(counts)):
+        source += f"; supercooled below {melting:.0f} K"
     return Liquid(
         atoms=cubic_box(counts, box.edge, box.positions, velocities),
         components=counts,
@@ -65,13 +68,29 @@ def build_liquid(
 
 
 def typical_density(components: Components) -> float:
-    """Ideal mixing at room temperature. An unmeasured liquid takes 3.8 times its molar refraction."""
+    """Ideal mixing at room temperature."""
     mass = sum(count * solvent.mass for solvent, count in components)
     volumes = (
-        count * (s.mass / s.density_g_cm3 if s.density_g_cm3 else 3.8 * molar_refraction(s)[0])
+        count * (s.mass / s.density_g_cm3 if s.density_g_cm3 else estimated_molar_volume(s.smiles))
         for s, count in components
     )
     return mass / sum(volumes)
+
+
+def _melting_point(components: Components) -> float:
+    """Of the component that melts first; 0 where that is not known."""
+    return min(solvent.melting_K or 0 for solvent, _ in components)
+
+
+def _check_width(components: Components, edge: float) -> None:
+    """The box must hold a usable cutoff, and a molecule must not reach far into its own image."""
+    narrowest = max(MIN_EDGE, *(0.8 * pdist(solvent.positions).max() for solvent, _ in components))
+    if edge < narrowest:
+        atoms = sum(count * len(solvent.numbers) for solvent, count in components)
+        needed = 10 * int(np.ceil(0.115 * atoms * (narrowest / edge) ** 3))
+        raise EADError(
+            f"The box would be {edge:.1f} Å wide, under {narrowest:.1f} Å; ask for {needed} atoms."
+        )
 
 
 def _density(components: Components, temperature_K: float, given: float | None) -> tuple[float | None, str]:
@@ -80,17 +99,17 @@ def _density(components: Components, temperature_K: float, given: float | None) 
         typical = typical_density(components)
         if not 0.4 * typical <= given <= 1.5 * typical:
             raise EADError(
-                f"A density of {given:g} g/cm³ is impossible for this liquid, which has about {typical:.2f} at "
-                f"{ROOM_K:.0f} K; give {0.4 * typical:.2f} to {1.5 * typical:.2f} g/cm³."
+                f"A density of {given:g} g/cm³ is impossible for this liquid, which has about {typical:.2f} "
+                f"at room temperature; give {0.4 * typical:.2f} to {1.5 * typical:.2f} g/cm³."
             )
         return given, "given"
     solvents = [solvent for solvent, _ in components]
     if len(solvents) == 1 and (measured := solvents[0].density_at(temperature_K)):
-        return measured, "measured (tables of the chemicals package)"
+        return measured, "measured (saturated liquid, from the chemicals package)"
     names = " + ".join(solvent.name for solvent in solvents)
     remedy = "change the temperature, or give a density to simulate it all the same"
-    if temperature_K < SUPERCOOLING * (melting := min(solvent.melting_K or 0 for solvent in solvents)):
+    if temperature_K < SUPERCOOLING * (melting := _melting_point(components)):
         raise EADError(f"{names} is solid at {temperature_K:g} K (melts at {melting:.0f} K); {remedy}.")
     if temperature_K > 0.85 * (critical := max(solvent.critical_K or np.inf for solvent in solvents)):
         raise EADError(f"{names} is a gas at {temperature_K:g} K (critical at {critical:.0f} K); {remedy}.")
-    return None, f"simulated (NPT at 1 atm for {NPT_PS:g} ps)"
+    return None, "simulated"

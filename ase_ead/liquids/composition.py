@@ -1,7 +1,6 @@
 """Mole ratios to whole numbers of molecules."""
 
 import math
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,19 +8,20 @@ from ase.units import mol
 
 from ase_ead.errors import EADError
 from ase_ead.liquids.lookup import find_solvent
+from ase_ead.liquids.molecules import parse_smiles
 from ase_ead.liquids.solvent import Solvent
 
 Components = list[tuple[Solvent, int]]
 
 MIN_ATOMS, MAX_ATOMS = 50, 10_000
 # How far a mole fraction may move, relative to itself, when molecules are counted.
-FRACTION_TOLERANCE = 0.05
+FRACTION_TOLERANCE = 0.02
 
 
 def parse_component(text: str) -> tuple[str, float]:
-    """`name` or `name:parts`. A colon in a SMILES is followed by an atom or a bracket, not by a number."""
+    """`name` or `name:parts`. Text that is a SMILES as a whole, such as c1:c:c:c:c:c:1, has no ratio."""
     name, colon, ratio = text.rpartition(":")
-    if not colon or (re.search(r"[cnos\])]", ratio) and re.search(r"[\[(\d]", text) and ratio[0] != " "):
+    if not colon or parse_smiles(text) is not None:
         return text, 1.0
     try:
         parts = float(ratio)
@@ -45,13 +45,14 @@ def compose(components: Sequence[str | Solvent], atoms: int) -> Components:
             raise EADError(f"{solvent.name} is listed twice; list each component once, with its mole ratio.")
     sizes = np.array([len(solvent.numbers) for solvent in solvents])
     parts = np.array([ratio for _, ratio in parsed])
-    counts = count_molecules(parts / parts.max(), sizes, atoms)
+    shares = parts / parts.max()
+    counts = count_molecules(shares, sizes, atoms)
     if counts is None:
         recipe = " ".join(f"{s.name}:{ratio:g}" for s, ratio in zip(solvents, parts, strict=True))
-        larger = (n for n in range(atoms, MAX_ATOMS + 1, 10) if count_molecules(parts, sizes, n) is not None)
+        larger = (n for n in range(atoms, MAX_ATOMS + 1, 10) if count_molecules(shares, sizes, n) is not None)
         enough = next(larger, None)
-        remedy = f"ask for {enough} atoms" if enough else f"no box up to {MAX_ATOMS:,} atoms does"
-        raise EADError(f"About {atoms} atoms cannot hold {recipe}; {remedy}, or choose a simpler ratio.")
+        remedy = f"ask for {enough} atoms, or choose a simpler ratio" if enough else "choose a simpler ratio"
+        raise EADError(f"About {atoms} atoms cannot hold {recipe}; {remedy}.")
     return list(zip(solvents, counts.tolist(), strict=True))
 
 
@@ -61,10 +62,10 @@ def count_molecules(parts: np.ndarray, sizes: np.ndarray, atoms: int) -> np.ndar
     size = fractions @ sizes
     totals = np.arange(max(2, math.floor(0.85 * atoms / size)), math.ceil(1.15 * atoms / size) + 1)
     counts = np.rint(totals[:, None] * fractions).astype(int)
-    counts = counts[counts.all(axis=1)]
+    counts = counts[counts.all(axis=1) & (counts @ sizes <= MAX_ATOMS)]
     errors = np.abs(counts / counts.sum(axis=1, keepdims=True) / fractions - 1).max(axis=1)
     distances = np.abs(counts @ sizes - atoms)
-    # The second term admits the nearest boxes when one molecule is more than 15 % of the box.
+    # The second term admits the nearest box of a pure liquid of large molecules.
     near = distances <= max(0.15 * atoms, sizes.max() / 2)
     for tolerance in (1e-9, FRACTION_TOLERANCE):
         if (allowed := near & (errors <= tolerance)).any():

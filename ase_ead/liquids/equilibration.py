@@ -22,7 +22,6 @@ TRUE_STEP_FS = 0.5
 FINAL_PS = 0.4
 CHUNK = 100  # steps between looks at the box and reports of progress
 PACKING_SCALE = 1.12  # Packmol works in a box this much wider, where it always has room
-MIN_EDGE = 9.0  # Å
 
 
 def chunks(picoseconds: float, timestep_fs: float = LONG_STEP_FS) -> int:

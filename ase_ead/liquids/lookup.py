@@ -14,7 +14,7 @@ import platformdirs
 
 from ase_ead.errors import EADError
 from ase_ead.files import replacing
-from ase_ead.liquids.molecules import canonical_smiles, conformer, parse_smiles
+from ase_ead.liquids.molecules import MAX_TEXT, canonical_smiles, conformer, parse_smiles
 from ase_ead.liquids.solvent import Solvent
 from ase_ead.liquids.water import TIP4P_2005F
 
@@ -63,6 +63,10 @@ def new_solvent(smiles: str) -> Solvent:
 def find_solvent(name_or_smiles: str) -> Solvent:
     """A name, alias, CAS number or SMILES. Text that is a valid SMILES is read as one: CO is methanol."""
     text = name_or_smiles.strip()
+    if len(text) > MAX_TEXT:
+        raise EADError(
+            f"{text[:20]!r}... is too long for a name or SMILES; use at most {MAX_TEXT} characters."
+        )
     names = {_plain(name): s for s in catalogue().values() for name in (s.name, *s.aliases)}
     molecule = parse_smiles(text)
     if molecule is None:
@@ -88,6 +92,11 @@ def _cached(smiles: str) -> Solvent:
     path = platformdirs.user_cache_path("ase-ead") / f"solvents-{VERSION}" / f"{digest}.json"
     if not path.exists():
         solvent = new_solvent(smiles)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_solvents(path, [solvent])
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_solvents(path, [solvent])
+        except OSError as error:
+            raise EADError(
+                f"Cannot write to {path.parent}; set XDG_CACHE_HOME to a writable folder."
+            ) from error
     return read_solvents(path)[0]

@@ -12,6 +12,8 @@ _WATER = "7732-18-5"
 # The CRC Handbook's single densities are for 20 or 25 °C. Organic liquids expand by about 0.1 % per kelvin.
 _HANDBOOK_K = 295.0
 _EXPANSION_PER_K = 1e-3
+# Tables reach this far below the melting point, which for several common solvents is room temperature.
+_SUPERCOOLED_K = 10.0
 
 
 def _record(query: str) -> Any:
@@ -62,7 +64,7 @@ def _densities(cas: str, mass: float) -> list[tuple[float, float]]:
         ppds = (row.Tc, row.rhoc, row.A, row.B, row.C, row.D)
         return _tabulate(lambda t: volume.volume_VDI_PPDS(t, *ppds), melting, row.Tc)
     density = miscdata.CRC_organic_data["rho"].get(cas, np.nan)
-    if np.isfinite(density) and boiling and (melting or 0) < _HANDBOOK_K < boiling:
+    if np.isfinite(density) and boiling and (melting or 0) - _SUPERCOOLED_K < _HANDBOOK_K < boiling:
         return [(_HANDBOOK_K + dt, float(density) * (1 - _EXPANSION_PER_K * dt)) for dt in (-10, 10)]
     return []
 
@@ -70,7 +72,9 @@ def _densities(cas: str, mass: float) -> list[tuple[float, float]]:
 def _tabulate(
     density: Callable[[float], float], melting: float, critical: float
 ) -> list[tuple[float, float]]:
-    """Points close enough for linear interpolation to 0.1 %, from the melting point to 0.85 of critical."""
+    """Points close enough for linear interpolation, up to 0.85 of the critical temperature."""
     if melting >= 0.85 * critical:
         return []
-    return [(t, float(density(t))) for t in np.linspace(melting, 0.85 * critical, 16).tolist()]
+    return [
+        (t, float(density(t))) for t in np.linspace(melting - _SUPERCOOLED_K, 0.85 * critical, 20).tolist()
+    ]

@@ -1,17 +1,20 @@
 """SMILES to a molecule that the force field and the dipole model can both describe."""
 
+from ase.units import mol
 from rdkit import Chem, rdBase
-from rdkit.Chem import rdDistGeom, rdForceFieldHelpers
+from rdkit.Chem import AllChem, rdDistGeom, rdForceFieldHelpers
 
 from ase_ead.errors import EADError
 
 ELEMENTS = ("H", "C", "N", "O", "F", "S", "Cl")
 MAX_MOLECULE_ATOMS = 150
+MAX_TEXT = 1000
 
 
 def parse_smiles(text: str) -> Chem.Mol | None:
     """The molecule, or None if the text is no SMILES."""
-    if not text.isascii() or len(text.split()) != 1:  # RDKit would read the start and drop the rest
+    # RDKit would read up to a space or a foreign letter, and drop the rest.
+    if not text.isascii() or len(text.split()) != 1 or len(text) > MAX_TEXT:
         return None
     with rdBase.BlockLogs():
         molecule = Chem.MolFromSmiles(text)
@@ -47,6 +50,10 @@ def canonical_smiles(molecule: Chem.Mol, label: str) -> str:
     plain = Chem.Mol(molecule)
     for atom in plain.GetAtoms():
         atom.SetAtomMapNum(0)
+    while pair := plain.GetSubstructMatch(Chem.MolFromSmarts("[S;+,+2]-[O-]")):  # S⁺–O⁻ is S=O
+        plain.GetBondBetweenAtoms(*pair).SetBondType(Chem.BondType.DOUBLE)
+        for atom, change in zip(map(plain.GetAtomWithIdx, pair), (-1, 1), strict=True):
+            atom.SetFormalCharge(atom.GetFormalCharge() + change)
     return Chem.CanonSmiles(Chem.MolToSmiles(plain))
 
 
@@ -60,3 +67,8 @@ def conformer(smiles: str) -> Chem.Mol:
             )
         results = rdForceFieldHelpers.MMFFOptimizeMoleculeConfs(molecule, maxIters=2000)
     return Chem.Mol(molecule, confId=min(range(len(results)), key=lambda i: results[i][1]))
+
+
+def estimated_molar_volume(smiles: str) -> float:
+    """In cm³/mol, good to about 20 %: molecules fill some 58 % of a liquid."""
+    return AllChem.ComputeMolVolume(conformer(smiles)) * mol * 1e-24 / 0.58

@@ -3,7 +3,6 @@
 from rdkit import Chem
 from rdkit.Chem import Crippen
 
-from ase_ead.errors import EADError
 from ase_ead.liquids.composition import Components
 from ase_ead.liquids.solvent import Solvent
 
@@ -44,8 +43,6 @@ def electronic_permittivity(components: Components, density_g_cm3: float) -> tup
         if not measured:
             estimated.append(solvent.name)
     filling = refraction * density_g_cm3 / mass
-    if filling > 0.6:  # diamond has 0.62
-        raise EADError(f"No liquid of these molecules is as dense as {density_g_cm3:g} g/cm³; lower it.")
     origin = f"RDKit's molar refractivity for {', '.join(estimated)}" if estimated else "the measured index"
     source = f"Lorentz–Lorenz from {origin} at 589 nm, corrected for dispersion"
     return 1 + 3 * filling / (1 - filling) * static / refraction, source
