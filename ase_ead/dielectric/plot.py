@@ -1,0 +1,75 @@
+"""Drawing a spectrum, with its errors and its unconverged range."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ase_ead.dielectric.spectrum import Spectrum
+from ase_ead.files import replacing
+
+# The first of these is the result; the others are what it is compared with.
+COLOURS = ("#0b5cad", "#d9730d")
+HIGHEST_PER_CM = 4200
+
+Curves = dict[str, Spectrum]
+
+
+def draw_band(axes: Axes, x: np.ndarray, y: np.ndarray, error: np.ndarray, *, rank: int, label: str) -> None:
+    """A curve with one standard error shaded on either side."""
+    colour = COLOURS[rank % len(COLOURS)]
+    axes.fill_between(x, y - error, y + error, color=colour, alpha=0.22, linewidth=0, zorder=2 - rank / 10)
+    axes.plot(x, y, color=colour, linewidth=0.8 if rank else 1.1, label=label, zorder=3 - rank / 10)
+    axes.grid(alpha=0.25, linewidth=0.5)
+
+
+def draw_permittivity(real: Axes, imaginary: Axes, curves: Curves, *, highest_THz: float) -> None:
+    """ε′ and ε″ against a logarithmic frequency, grey where the first spectrum is not converged."""
+    first = next(iter(curves.values()))
+    for axes, part, name in ((real, np.real, "ε′"), (imaginary, np.imag, "ε″")):
+        for rank, (label, s) in enumerate(curves.items()):
+            shown = s.frequency_THz <= highest_THz
+            y, error = part(s.epsilon[shown]), part(s.epsilon_error[shown])
+            draw_band(axes, s.frequency_THz[shown], y, error, rank=rank, label=label)
+        axes.set(xlabel="Frequency (THz)", ylabel=name)
+        f = first.frequency_THz[first.frequency_THz <= highest_THz]
+        if len(f) > 1:
+            axes.set(xscale="log", xlim=(f[0], f[-1]))
+            axes.axvspan(f[0], first.lowest_converged_THz, color="0.92", zorder=0, label="not converged")
+    imaginary.set_ylim(bottom=0)
+
+
+def draw_absorption(axes: Axes, curves: Curves) -> None:
+    for rank, (label, s) in enumerate(curves.items()):
+        shown = s.wavenumber_per_cm <= HIGHEST_PER_CM
+        y, error = s.absorption_per_cm[shown], s.absorption_error_per_cm[shown]
+        draw_band(axes, s.wavenumber_per_cm[shown], y, error, rank=rank, label=label)
+    axes.margins(x=0)
+    axes.set(xlabel="Wavenumber (cm⁻¹)", ylabel="Absorption α (cm⁻¹)", xlim=(0, None), ylim=(0, None))
+
+
+def draw_overview(figure: Figure, curves: Curves) -> None:
+    """ε′ and ε″ up to 10 THz, where the infrared lines would dwarf them, over the infrared absorption."""
+    axes = figure.subplot_mosaic([["real", "imaginary"], ["absorption", "absorption"]])
+    highest = max([10, *(5 * next(iter(curves.values())).frequency_THz[:1])])
+    draw_permittivity(axes["real"], axes["imaginary"], curves, highest_THz=highest)
+    draw_absorption(axes["absorption"], curves)
+    figure.legend(
+        *axes["real"].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False
+    )
+
+
+def plot_spectrum(spectrum: Spectrum, path: str | Path | None) -> Figure:
+    from matplotlib import pyplot as plt
+
+    figure = plt.figure(figsize=(10, 7.5), layout="constrained")
+    draw_overview(figure, {"with one standard error": spectrum})
+    figure.suptitle(repr(spectrum), x=0.07, ha="left", fontsize=10)
+    if path is not None:
+        with replacing(path) as temporary:
+            figure.savefig(temporary, dpi=150, format=Path(path).suffix[1:] or "png")
+        plt.close(figure)
+    elif figure.canvas.required_interactive_framework:
+        plt.show()
+    return figure
