@@ -15,7 +15,7 @@ from ase_ead.errors import StructureError
 from ase_ead.huckel import basis
 from ase_ead.huckel.orbitals import bonding_orbital, isometry, occupied_orbitals
 
-_MOST_CHARGE = 1e-6  # e
+_TOLERANCE = 1e-6
 
 
 class Subsystems(NamedTuple):
@@ -83,6 +83,9 @@ class HuckelModel:
         """The σ bonds, then the π subsystems grouped by shape."""
         arms = (positions[:, self._partners] - positions[:, None, self._heavy]).permute(1, 3, 0, 2)
         hybrids = basis.hybrids(arms.contiguous(), self._bonded)
+        with torch.no_grad():
+            missing = (hybrids * hybrids).sum((0, 1)) - self._bonded.sum(0)
+            self._require_zero(missing, self._heavy, "The bond angles are impossible at {}: check the geometry.")
         s_orbital = positions.new_tensor([1, 0, 0, 0])[:, None, None].expand(4, len(positions), 1)
         orbitals, centres, hamiltonian, overlap, moments = _matrices(
             self._sigma, torch.cat([*hybrids, s_orbital], -1), positions
@@ -108,19 +111,17 @@ class HuckelModel:
             moments = (maos[:, :, None] * applied).sum(1) - weights[:, None] * part.centres
             dipoles = dipoles.index_add(2, part.atoms.flatten(), torch.cat([*moments], -1), alpha=-2)
             charges.index_add_(1, part.atoms.flatten(), torch.cat([*weights.detach()], -1), alpha=-2)
-        self.check_neutral(charges)
+        # The EAD of a charged atom would depend on the origin.
+        message = "No neutral closed shell fits {}: check the geometry there; ions and radicals are not covered."
+        self._require_zero(charges, torch.arange(charges.shape[1]), message)
         return dipoles.permute(1, 2, 0)
 
-    def check_neutral(self, charges: Tensor) -> None:
-        """Refuse frames whose atomic charges (F, N) do not vanish: their EADs would depend on the origin."""
-        charged = (~(charges.abs() < _MOST_CHARGE)).nonzero().cpu().numpy()
-        if len(charged):
-            frame = int(charged[0, 0])
-            raise StructureError(
-                f"No neutral closed shell fits {name_atoms(self._numbers, charged[charged[:, 0] == frame, 1])}: "
-                "check the geometry there; ions and radicals are not covered.",
-                frame,
-            )
+    def _require_zero(self, values: Tensor, atoms: Tensor, message: str) -> None:
+        """Refuse the first frame in which `values` (F, atoms) do not vanish."""
+        bad = ~(values.abs() < _TOLERANCE).cpu().numpy()
+        if bad.any():
+            frame = int(bad.any(axis=1).argmax())
+            raise StructureError(message.format(name_atoms(self._numbers, atoms.cpu().numpy()[bad[frame]])), frame)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(np.ascontiguousarray(array), device=self._device)

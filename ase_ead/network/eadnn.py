@@ -11,7 +11,7 @@ from ase_ead.chemistry import VALENCE
 from ase_ead.network import layers
 from ase_ead.network.ewald import smooth_field, smooth_kernel
 from ase_ead.network.graph import CUTOFF, Graph
-from ase_ead.network.layers import Surroundings, gather, harmonics
+from ase_ead.network.layers import Surroundings, gather, harmonics, lower
 
 _ELEMENTS = max(VALENCE) + 1
 _FIELD_SCALE = float(os.environ.get("FS", 4.0))  # Å³: brings the field of dipoles of order one to order one
@@ -44,6 +44,8 @@ class EADNetwork(nn.Module):
         self.convolutions = nn.ModuleList(
             layers.FieldConvolution(channels)
             if kind == "f"
+            else layers.FieldOnly(channels)
+            if kind == "e"
             else layers.BondConvolution(channels, architecture.bond_hidden)
             for kind in architecture.layers
         )
@@ -65,17 +67,12 @@ class EADNetwork(nn.Module):
 
     def _surroundings(self, graph: Graph) -> Surroundings:
         frames, places = graph.numbers.shape
-        positions, molecules = graph.positions.flatten(0, 1), graph.molecules.flatten()
-        starts = places * torch.arange(frames, device=positions.device)[:, None, None]
-        filled = (graph.neighbours >= 0).flatten(0, 1)
-        neighbours = (graph.neighbours.clamp(min=0) + starts).flatten(0, 1)
-        direct = gather(positions, neighbours).mT - positions[..., None]
-        shifts = (graph.vectors.flatten(0, 1).mT - direct).detach()
-        vectors = (direct + shifts).contiguous()
-        distances = torch.where(filled, (vectors * vectors).sum(1), CUTOFF**2).sqrt()
-        directions = vectors / distances[:, None]
-        # A molecule's periodic image is another molecule.
-        own = (gather(molecules, neighbours) == molecules[:, None]) & ((shifts * shifts).sum(1) < 1)
+        positions, neighbours, vectors, own = (
+            field.flatten(0, 1) for field in (graph.positions, graph.neighbours, graph.vectors, graph.own)
+        )
+        squares = (vectors * vectors).sum(1)
+        distances = torch.where(squares > 0, squares, CUTOFF**2).sqrt()
+        pair_harmonics = harmonics(vectors / distances[:, None], self.coupling)
 
         ends = gather(positions, graph.bonds)
         lengths = (ends[1] - ends[0]).norm(dim=-1, keepdim=True)
@@ -85,17 +82,18 @@ class EADNetwork(nn.Module):
         bond_basis = torch.cat([2 * stretch, stretch * stretch, lengths - 1.2, torch.tanh(3 * stretch)], -1)
 
         smooth = smooth_field(graph.positions, graph.wavevectors, graph.wave_weights)
-        near = _short_range_tensor(distances, directions, own)
+        near = _short_range_kernel(distances, own, pair_harmonics)
         present = (graph.numbers > 0)[..., None, None]
 
         def field(dipoles: Tensor) -> Tensor:
             far = smooth(dipoles.reshape(frames, places, 3, -1) * present).flatten(0, 1)
-            return _FIELD_SCALE * (far + near @ gather(dipoles, neighbours).flatten(1, 2))
+            summed = (near @ gather(dipoles.flatten(1), neighbours)).unflatten(2, (3, -1))
+            return _FIELD_SCALE * (far + summed[:, 0] + lower(summed[:, 1:], self.coupling))
 
         return Surroundings(
             neighbours=neighbours,
             pair_basis=_pair_basis(distances, own),
-            pair_harmonics=harmonics(directions, self.coupling),
+            pair_harmonics=pair_harmonics,
             bonds=graph.bonds,
             incoming=graph.incoming.flatten(0, 1),
             bond_basis=bond_basis,
@@ -119,12 +117,13 @@ def _pair_basis(distances: Tensor, own: Tensor) -> Tensor:
     return (gaussians[:, :, None] * torch.stack([fade, fade * own], -1)[..., None]).flatten(2)
 
 
-def _short_range_tensor(distances: Tensor, directions: Tensor, own: Tensor) -> Tensor:
-    """(A, 3, 3K): turns the smooth field into that of other molecules' point dipoles, and none of one's own."""
+def _short_range_kernel(distances: Tensor, own: Tensor, pair_harmonics: Tensor) -> Tensor:
+    """(A, 6, K) the ℓ = 0 and ℓ = 2 parts of what the smooth field lacks.
+
+    With them it is the field of other molecules' point dipoles, and has none of one's own molecule nearby.
+    """
     isotropic, radial = smooth_kernel(distances)
-    bare = ~own / distances**3
-    envelope = _envelope(distances)
-    isotropic, radial = -envelope * (bare + isotropic), envelope * (3 * bare - radial * distances**2)
-    identity = torch.eye(3, dtype=distances.dtype, device=distances.device)[:, None]
-    outer = (radial[:, None] * directions)[..., None] * directions.mT[:, None]
-    return (outer + isotropic[:, None, :, None] * identity).flatten(2)
+    envelope, radial = _envelope(distances), radial * distances**2
+    zeroth = -envelope * (isotropic + radial / 3)
+    second = (2 / 3) ** 0.5 * envelope * (3 * (1 - own) / distances**3 - radial)
+    return torch.cat([zeroth[:, None], second[:, None] * pair_harmonics[:, 4:]], 1)

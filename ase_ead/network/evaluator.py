@@ -1,6 +1,11 @@
 """From coordinates to EADs and Born charges, for the frames of one topology."""
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
+from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -10,10 +15,14 @@ from ase_ead.chemistry import Topology
 from ase_ead.chemistry.topology import check_elements
 from ase_ead.errors import EADError, StructureError
 from ase_ead.huckel import HuckelModel
+from ase_ead.network import compiled
+from ase_ead.network.eadnn import EADNetwork
 from ase_ead.network.graph import Graph, bond_fields, frame_fields, prepare_frame
 from ase_ead.network.model_file import Model
 
-_BATCH_ATOMS = 3200
+# The network is fastest on what fits the CPU's cache; the model EAD's small matrices want larger batches.
+_BATCH_ATOMS, _NETWORK_ATOMS = 6400, 800
+_COMPILE_AFTER_SECONDS = 60.0  # of uncompiled evaluation: about what compiling takes
 
 
 def torch_device(name: str) -> torch.device:
@@ -27,64 +36,97 @@ def torch_device(name: str) -> torch.device:
     return torch.device(name)
 
 
+def network_for(
+    model: Model, numbers: np.ndarray, device: torch.device, dtype: torch.dtype = torch.float32
+) -> EADNetwork:
+    """A copy of the model's network on a device, if the model covers these elements."""
+    remedy = "make one that does with `ase-ead label` and `ase-ead train`"
+    check_elements(numbers, model.info.elements, "This model", remedy)
+    return deepcopy(model.network).to(device, dtype).requires_grad_(False)
+
+
 class Evaluator:
     """Evaluates a model on frames that share one bond graph, and checks that they do."""
 
     def __init__(
         self, model: Model, topology: Topology, device: str = "cpu", dtype: torch.dtype = torch.float32
     ) -> None:
-        remedy = "make one that does with `ase-ead label` and `ase-ead train`"
-        check_elements(topology.numbers, model.info.elements, "This model", remedy)
+        compiled.keep_freed_memory()
         self.topology = topology
         self.batch_size = max(1, _BATCH_ATOMS // len(topology.numbers))
         self._device, self._dtype = torch_device(device), dtype
-        self._network = deepcopy(model.network).to(self._device, dtype).requires_grad_(False)
+        self._network = network_for(model, topology.numbers, self._device, dtype)
         self._huckel = HuckelModel(topology, self._device)
         self._bond_fields: dict[int, list[Tensor]] = {}
+        self._compilable = dtype == torch.float32
+        self._compiled = compiled.load(self._package) if self._compilable else None
+        self._uncompiled_seconds = 0.0
 
     def compile(self) -> None:
-        pass
+        """Compile the network now, unless this machine has done so before or has no C++ compiler.
+
+        An evaluator also does this by itself, once it has spent a minute uncompiled.
+        """
+        if self._compilable and not self._compiled and compiled.has_compiler():
+            self._compilable = False
+            if not self._package.exists():
+                compiled.build(self._network, self._package, bool(self.topology.pbc.any()), self._device)
+            self._compiled = compiled.load(self._package)
+
+    @cached_property
+    def _package(self) -> Path:
+        return compiled.package_path(self._network, bool(self.topology.pbc.any()), self._device)
 
     def atomic_dipoles(self, positions: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """EADs (F, N, 3) in e·Å, from positions (F, N, 3) and cells (F, 3, 3)."""
         dipoles = np.empty(positions.shape)
         for start in range(0, len(positions), self.batch_size):
-            batch = slice(start, start + self.batch_size)
-            try:
-                with torch.inference_mode():
-                    dipoles[batch] = self._dipoles(*self._graph(positions[batch], cells[batch])).cpu().numpy()
-            except StructureError as error:
-                error.frame += start
-                raise
+            batch, began = slice(start, start + self.batch_size), time.monotonic()
+            with _frames_from(start), torch.no_grad():
+                dipoles[batch] = self._batch(positions[batch], cells[batch]).cpu().numpy()
+            self._uncompiled_seconds += time.monotonic() - began
+            if self._uncompiled_seconds > _COMPILE_AFTER_SECONDS:
+                self.compile()
         return dipoles
 
     def born_charges(self, positions: np.ndarray, cell: np.ndarray) -> np.ndarray:
         """Z[i, a, b] = dM_a / dr_ib of one frame, in e."""
-        graph, whole = self._graph(positions[None], cell[None])
+        frame = prepare_frame(self.topology, positions, cell)
         with torch.enable_grad():
-            whole.requires_grad_()
-            dipole = self._dipoles(graph._replace(positions=whole.to(self._dtype)), whole).sum((0, 1))
-            rows = [torch.autograd.grad(component, whole, retain_graph=True)[0][0] for component in dipole]
+            move = torch.zeros(1, *positions.shape, dtype=torch.float64, device=self._device, requires_grad=True)
+            model_dipoles = self._huckel.atomic_dipoles(torch.from_numpy(frame[0]).to(self._device) + move)
+            graph = self._graph([frame]).displaced(move.to(self._dtype))
+            dipole = self._network(graph, model_dipoles.to(self._dtype)).sum((0, 1))
+            rows = [torch.autograd.grad(component, move, retain_graph=True)[0][0] for component in dipole]
         charges = torch.stack(rows, 1)
         # The model obeys the sum rule exactly; this only removes the rounding of single precision.
         return (charges - charges.mean(0)).cpu().numpy()
 
-    def _dipoles(self, graph: Graph, whole: Tensor) -> Tensor:
-        return self._network(graph, self._huckel.atomic_dipoles(whole).to(self._dtype))
-
-    def _graph(self, positions: np.ndarray, cells: np.ndarray) -> tuple[Graph, Tensor]:
-        """The network's input, and its positions in double precision for the model EAD."""
+    def _batch(self, positions: np.ndarray, cells: np.ndarray) -> Tensor:
         frames = []
         for index, frame in enumerate(zip(positions, cells, strict=True)):
-            try:
+            with _frames_from(index):
                 frames.append(prepare_frame(self.topology, *frame))
-            except StructureError as error:
-                error.frame = index
-                raise
-        if len(frames) not in self._bond_fields:
-            with torch.inference_mode(False):
-                fields = bond_fields([self.topology] * len(frames))
-                self._bond_fields = {len(frames): [field.to(self._device) for field in fields]}
-        moving = (field.to(self._device) for field in frame_fields(frames, self._dtype))
         whole = torch.from_numpy(np.stack([frame[0] for frame in frames])).to(self._device)
-        return Graph(*self._bond_fields[len(frames)], *moving), whole
+        model_dipoles = self._huckel.atomic_dipoles(whole).to(self._dtype)
+        network = self._compiled or self._network
+        size = max(1, _NETWORK_ATOMS // positions.shape[1]) if self._device.type == "cpu" else len(frames)
+        parts = (slice(start, start + size) for start in range(0, len(frames), size))
+        return torch.cat([network(self._graph(frames[part]), model_dipoles[part]) for part in parts])
+
+    def _graph(self, frames: list[tuple[np.ndarray, ...]]) -> Graph:
+        if len(frames) not in self._bond_fields:
+            fields = bond_fields([self.topology] * len(frames))
+            self._bond_fields[len(frames)] = [field.to(self._device) for field in fields]
+        moving = (field.to(self._device) for field in frame_fields(frames, self._dtype))
+        return Graph(*self._bond_fields[len(frames)], *moving)
+
+
+@contextmanager
+def _frames_from(start: int) -> Iterator[None]:
+    """Count the frame of a `StructureError` from `start`."""
+    try:
+        yield
+    except StructureError as error:
+        error.frame += start
+        raise

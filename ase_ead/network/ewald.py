@@ -14,7 +14,7 @@ from torch import Tensor
 from ase_ead.errors import StructureError
 
 SMEARING = 1.6  # Å, the width of the Gaussian dipoles that make the smooth field
-MAX_WAVENUMBER = 2.3  # 1/Å, where that Gaussian has fallen to 1e-3
+MAX_WAVENUMBER = 2.2  # 1/Å, where that Gaussian has fallen to 0.002
 MAX_VOLUME = 100.0**3  # Å³
 MAX_WAVES_TIMES_ATOMS = 2e8
 _VACUUM = 20.0  # Å between the images of a slab or wire
@@ -74,7 +74,7 @@ def smooth_field(positions: Tensor, wavevectors: Tensor, weights: Tensor) -> Cal
 
         return over_pairs
 
-    phases = (wavevectors.mT.contiguous()[:, None] * positions[..., None]).sum(2)
+    phases = positions @ wavevectors.mT
     waves = phases.cos(), phases.sin()
     k, weights = wavevectors.mT[:, :, None], weights[:, None, None]
 

@@ -46,6 +46,11 @@ def harmonics(directions: Tensor, coupling: Tensor) -> Tensor:
     return torch.cat([torch.ones_like(directions[:, :1]), directions, second], 1)
 
 
+def lower(products: Tensor, coupling: Tensor) -> Tensor:
+    """The vector part (A, 3, C) of products (A, 5, 3, C) of a rank-2 tensor and a vector."""
+    return (coupling.mT.flatten(1)[..., None] * products.flatten(1, 2)[:, None]).sum(2)
+
+
 def gather(values: Tensor, index: Tensor) -> Tensor:
     return values.index_select(0, index.flatten()).unflatten(0, index.shape)
 
@@ -137,6 +142,15 @@ class DensityConvolution(nn.Module):
         return self.mix(moments(elements, self.radial, around).split(SIZES, 1))
 
 
+class FieldOnly(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.vectors, self.mix = weight(channels, DIPOLES), weight(DIPOLES, channels, 0.5)
+
+    def forward(self, x: Features, around: Surroundings) -> Features:
+        return [x[0], x[1] + around.field(x[1] @ self.vectors) @ self.mix, x[2]]
+
+
 class FieldConvolution(nn.Module):
     """What other atoms do to an atom: learned contacts within the cutoff, and the field of learned dipoles."""
 
@@ -155,7 +169,7 @@ class FieldConvolution(nn.Module):
         s, v = summed[:, :, 0].split(SIZES, 1), summed[:, :, 1:].split(SIZES, 1)
         coupling = around.coupling[..., None]
         trace = v[1].diagonal(0, 1, 2).sum(-1)[:, None]
-        lowered = (coupling * v[2].transpose(1, 2)[:, None]).sum((2, 3))
+        lowered = lower(v[2], around.coupling)
         raised = (coupling * v[1][:, :, :, None]).sum((1, 2))
         paths = [[s[0], trace], [s[1], v[0][:, 0], lowered, around.field(dipoles)], [s[2], raised]]
         return [old + new for old, new in zip(x, self.mix([torch.cat(p, -1) for p in paths]), strict=True)]

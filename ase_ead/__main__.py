@@ -1,0 +1,4 @@
+from ase_ead.cli import main
+
+if __name__ == "__main__":
+    main()

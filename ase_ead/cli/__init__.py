@@ -1,0 +1,33 @@
+"""The `ase-ead` command: arguments in, progress out. Commands import what they need when they run."""
+
+import sys
+
+import typer
+
+from ase_ead.cli.label import label
+from ase_ead.cli.run import run
+from ase_ead.cli.train import evaluate, train
+from ase_ead.errors import EADError
+
+app = typer.Typer(
+    help="Dipoles, Born charges and dielectric spectra of liquids, from a network trained on DFT.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (run, label, train, evaluate):
+    app.command()(command)
+
+_EXTRAS = dict.fromkeys(["chemicals", "jinja2", "openmm", "packmol", "parmed", "rdkit"], "md") | {"pyscf": "dft"}
+
+
+def main() -> None:
+    try:
+        app()
+    except (EADError, OSError) as error:
+        sys.exit(f"Error: {error}")
+    except ModuleNotFoundError as error:
+        if error.name not in _EXTRAS:
+            raise
+        sys.exit(f"Error: {error.name} is missing: run `pip install '.[{_EXTRAS[error.name]}]'` in the checkout.")

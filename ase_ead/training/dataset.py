@@ -1,0 +1,157 @@
+"""Labelled frames, read from files and made ready for the network."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from ase import Atoms
+from ase.units import Bohr, Debye
+from torch import Tensor
+
+from ase_ead.chemistry import Topology, reduce_cell
+from ase_ead.dft.labels import EAD_KEY, LABEL_FORMAT, structure_key
+from ase_ead.errors import EADError
+from ase_ead.huckel import GAUGE, HuckelModel
+from ase_ead.network import Evaluator, load_model
+from ase_ead.network.graph import Graph, bond_fields, frame_fields, prepare_frame, stack
+from ase_ead.structures import read_structures
+
+UNITS = {"eA": 1.0, "ebohr": Bohr, "debye": Debye}
+_AMBIGUOUS = 0.3  # of a polarisation quantum
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelKeys:
+    """Where a file keeps its labels, if not where `ase-ead label` does, and their unit."""
+
+    dipole: str | None = None
+    ead: str | None = None
+    unit: str = "eA"
+
+    def __post_init__(self) -> None:
+        if self.unit not in UNITS:
+            raise EADError(f"The unit {self.unit!r} is not known: use one of {', '.join(UNITS)}.")
+
+
+@dataclass(frozen=True)
+class Example:
+    """One labelled frame of N atoms."""
+
+    key: str  # of the geometry
+    name: str  # of the liquid
+    smiles: list[str]
+    level: str
+    topology: Topology
+    frame: tuple[np.ndarray, ...]  # from `prepare_frame`
+    model_dipoles: np.ndarray  # (N, 3)
+    atomic_dipoles: np.ndarray | None  # (N, 3)
+    dipole: np.ndarray  # (3,)
+
+    def __len__(self) -> int:
+        return len(self.model_dipoles)
+
+
+class Batch(NamedTuple):
+    """F frames with n places each."""
+
+    graph: Graph
+    model_dipoles: Tensor  # (F, n, 3)
+    molecules: Tensor  # (F, n)
+    atomic_dipoles: Tensor  # (F, n, 3), zero where a frame has none
+    has_atomic: Tensor  # (F,) 1 or 0
+    dipoles: Tensor  # (F, 3)
+
+
+def read_examples(paths: Sequence[str | Path], keys: LabelKeys | None = None) -> list[Example]:
+    """The frames of label files or folders. A geometry that occurs twice counts once."""
+    examples = {}
+    for where, atoms in read_structures(paths):
+        try:
+            example = _example(atoms, keys or LabelKeys())
+        except EADError as error:
+            raise EADError(f"{where}: {error}") from error
+        examples[example.key] = example
+    return [examples[key] for key in sorted(examples)]
+
+
+def collate(examples: Sequence[Example], device: torch.device) -> Batch:
+    """Frames that all have a cell, or all have none, as one batch."""
+    topologies = [example.topology for example in examples]
+    fields = *bond_fields(topologies), *frame_fields([example.frame for example in examples], torch.float32)
+    atomic = [np.zeros((len(e), 3)) if e.atomic_dipoles is None else e.atomic_dipoles for e in examples]
+    rest = (
+        stack([example.model_dipoles for example in examples], torch.float32),
+        stack([topology.molecules for topology in topologies], torch.int64),
+        stack(atomic, torch.float32),
+        torch.tensor([float(example.atomic_dipoles is not None) for example in examples]),
+        stack([example.dipole for example in examples], torch.float32),
+    )
+    return Batch(Graph(*(field.to(device) for field in fields)), *(field.to(device) for field in rest))
+
+
+def _example(atoms: Atoms, keys: LabelKeys) -> Example:
+    for field, known in (("label_format", LABEL_FORMAT), ("gauge", GAUGE)):
+        if not np.array_equal(atoms.info.get(field, known), known):
+            raise EADError(f"Its {field} is {atoms.info[field]}, not {known}: upgrade ase-ead, or label it again.")
+    topology = Topology.from_atoms(atoms)
+    frame = prepare_frame(topology, atoms.positions, atoms.cell.array)
+    model_dipoles = HuckelModel(topology).atomic_dipoles(torch.from_numpy(frame[0])[None])[0].numpy()
+    atomic, dipole = _labels(atoms, keys)
+    if atomic is None and atoms.pbc.any():
+        dipole = _unfold(dipole, atoms, topology)
+    return Example(
+        key=structure_key(atoms),
+        name=str(atoms.info.get("name", atoms.get_chemical_formula(empirical=bool(atoms.pbc.any())))),
+        smiles=str(atoms.info["smiles"]).split(".") if "smiles" in atoms.info else [],
+        level=str(atoms.info.get("level", "not stated")),
+        topology=topology,
+        frame=tuple(array.astype(np.int16 if array.dtype.kind == "i" else np.float32) for array in frame),
+        model_dipoles=model_dipoles,
+        atomic_dipoles=atomic,
+        dipole=dipole,
+    )
+
+
+def _labels(atoms: Atoms, keys: LabelKeys) -> tuple[np.ndarray | None, np.ndarray]:
+    """The EADs, if the frame has them, and the dipole, in e·Å."""
+    fields = atoms.arrays | atoms.info | (atoms.calc.results if atoms.calc else {})
+    unit = 1.0 if "label_format" in atoms.info else UNITS[keys.unit]
+
+    def find(key: str, shape: tuple[int, ...], option: str) -> np.ndarray:
+        if key not in fields:
+            others = ", ".join(name for name in fields if name not in ("numbers", "positions")) or "nothing"
+            raise EADError(f"It has no {key!r} (it has {others}): give {option}, or run `ase-ead label` on it.")
+        value = np.asarray(fields[key])
+        if value.shape != shape or value.dtype.kind not in "fi" or not np.isfinite(value).all():
+            raise EADError(f"Its {key!r} is not finite numbers of shape {shape}: check the file and {option}.")
+        return value * unit
+
+    if keys.ead is None and EAD_KEY not in fields:
+        return None, find(keys.dipole or "dipole", (3,), "--dipole-key")
+    atomic = find(keys.ead or EAD_KEY, (len(atoms), 3), "--ead-key")
+    dipole = atomic.sum(axis=0)
+    if keys.dipole or "dipole" in fields:
+        stated = find(keys.dipole or "dipole", (3,), "--dipole-key")
+        if np.abs(stated - dipole).max() > 0.01:
+            raise EADError("Its EADs do not sum to its dipole: the file is damaged, so label it again.")
+    return atomic, dipole
+
+
+_guide = cache(load_model)
+
+
+def _unfold(dipole: np.ndarray, atoms: Atoms, topology: Topology) -> np.ndarray:
+    """A Berry-phase dipole is known up to e times a lattice vector: take the branch nearest the bundled model."""
+    expected = Evaluator(_guide(), topology).atomic_dipoles(atoms.positions[None], atoms.cell.array[None]).sum(1)[0]
+    cell = reduce_cell(atoms.cell.array, atoms.pbc)
+    quanta = (dipole - expected) @ np.linalg.inv(cell) * atoms.pbc
+    if np.abs(quanta - np.rint(quanta)).max() > _AMBIGUOUS:
+        raise EADError(
+            f"Its dipole, {np.round(dipole, 2)} e·Å, is far from the expected {np.round(expected, 2)} on every "
+            "branch: check its sign (from negative to positive charge) and --unit."
+        )
+    return dipole - np.rint(quanta) @ cell

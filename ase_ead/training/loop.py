@@ -1,0 +1,116 @@
+"""The training loop. It is a function of its settings and data, so a resumed run equals an unbroken one."""
+
+import hashlib
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from ase_ead.errors import EADError
+from ase_ead.network.compiled import has_compiler, keep_freed_memory
+from ase_ead.network.eadnn import Architecture, EADNetwork
+from ase_ead.network.model_file import read_tensors, write_tensors
+from ase_ead.training.dataset import Example, collate
+from ase_ead.training.loss import dipole_loss
+from ase_ead.training.soap import Soap
+
+_CHECKPOINT_SECONDS = 30
+_WARM_UP = 0.03  # of the run
+_WORTH_COMPILING = 3e6  # atoms times epochs
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    epochs: int = 200
+    batch_atoms: int = 250
+    learning_rate: float = 5e-3
+    weight_decay: float = 0.02
+    cell_weight: float = 1.0
+    atomic_weight: float = 1.0
+    molecular_weight: float = 1.0
+    seed: int = 0
+    architecture: Architecture = field(default_factory=Architecture)
+
+    def __post_init__(self) -> None:
+        weights = self.cell_weight, self.atomic_weight, self.molecular_weight
+        if min(self.epochs, self.batch_atoms) < 1 or self.seed < 0 or not (min(weights) >= 0 < sum(weights)):
+            raise EADError("Epochs and batch size must be positive, the seed and the loss weights not negative.")
+
+
+def fit(
+    examples: Sequence[Example],
+    settings: Settings,
+    checkpoint: Path,
+    device: torch.device,
+    progress: Callable[[int, float], None],
+) -> EADNetwork:
+    """Train a network, going on from `checkpoint` if it exists. `progress` gets each epoch's number and loss."""
+    keep_freed_memory()
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(settings.seed)
+        network = EADNetwork(settings.architecture).to(device)
+    optimiser = Soap(network.parameters(), settings.weight_decay)
+    state = network.state_dict() | optimiser.state
+    job = {"settings": asdict(settings), "labels": _digest(examples)}
+    first_epoch, first_batch = _resume(checkpoint, job, state) if checkpoint.exists() else (0, 0)
+
+    long = sum(map(len, examples)) * (settings.epochs - first_epoch) > _WORTH_COMPILING
+    forward = torch.compile(network, dynamic=True) if long and has_compiler() else network
+    saved = time.monotonic()
+    for epoch in range(first_epoch, settings.epochs):
+        batches = _batches(examples, settings.batch_atoms, np.random.default_rng([settings.seed, epoch]))
+        losses = []
+        for index in range(first_batch if epoch == first_epoch else 0, len(batches)):
+            if time.monotonic() - saved > _CHECKPOINT_SECONDS:
+                write_tensors(checkpoint, "checkpoint", state, {"job": job, "next": [epoch, index]})
+                saved = time.monotonic()
+            batch = collate(batches[index], device)
+            loss = dipole_loss(
+                forward(batch.graph, batch.model_dipoles),
+                batch,
+                cell=settings.cell_weight,
+                atomic=settings.atomic_weight,
+                molecular=settings.molecular_weight,
+            )
+            network.zero_grad()
+            loss.backward()
+            if not torch.nn.utils.clip_grad_norm_(network.parameters(), 0.3).isfinite():
+                raise EADError(f"Training diverged in epoch {epoch + 1}: lower the learning rate.")
+            done = (epoch + (index + 0.5) / len(batches)) / settings.epochs
+            optimiser.step(settings.learning_rate * min(done / _WARM_UP, 1 - done))
+            losses.append(loss.item())
+        progress(epoch + 1, float(np.mean(losses)))
+    return network.requires_grad_(False).cpu()
+
+
+def _batches(examples: Sequence[Example], atoms: int, rng: np.random.Generator) -> list[list[Example]]:
+    """Random batches of about `atoms` atoms, each of frames alike in periodicity and, to pad little, in size."""
+    alike = defaultdict(list)
+    for index in rng.permutation(len(examples)):
+        example = examples[index]
+        alike[example.topology.pbc.any(), round(np.log2(len(example) / 110))].append(example)
+    batches = []
+    for group in alike.values():
+        count = int(np.clip(round(sum(map(len, group)) / atoms), 1, len(group)))
+        batches += [group[start::count] for start in range(count)]
+    return [batches[index] for index in rng.permutation(len(batches))]
+
+
+def _resume(checkpoint: Path, job: dict, state: dict[str, torch.Tensor]) -> tuple[int, int]:
+    tensors, description, _ = read_tensors(checkpoint, "checkpoint")
+    if changed := [name for name in job if description["job"][name] != job[name]]:
+        raise EADError(
+            f"{checkpoint} belongs to a run with other {' and '.join(changed)}: repeat that run's command, "
+            "choose another --out, or start again with --overwrite."
+        )
+    for name, tensor in state.items():
+        tensor.copy_(tensors[name])
+    return tuple(description["next"])
+
+
+def _digest(examples: Sequence[Example]) -> str:
+    return hashlib.sha256("".join(f"{e.key}{e.dipole.round(4)}" for e in examples).encode()).hexdigest()

@@ -1,0 +1,31 @@
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "needs(program): skipped without that program, except in CI")
+
+
+def pytest_runtest_setup(item):
+    path = os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)])
+    for marker in item.iter_markers("needs"):
+        for program in marker.args:
+            if not shutil.which(program, path=path):
+                reason = f"{program} is not on PATH; environment.yml installs it"
+                pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def private_cache(tmp_path_factory):
+    """Keep compiled networks and force-field parameters out of the user's own cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
