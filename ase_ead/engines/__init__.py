@@ -1,0 +1,1 @@
+"""The one stream of frames, and the thin adapters that feed it."""

@@ -1,0 +1,35 @@
+"""The dipole file, which grows with a run and is cut back to a checkpoint when the run resumes."""
+
+import os
+from pathlib import Path
+
+from ase_ead.engines.stream import Dipoles
+from ase_ead.errors import EADError
+
+HEADER = b"step,time_fs,Mx,My,Mz,volume\n"
+
+
+class DipoleTable:
+    """Dipoles in e·Å and volumes in Å³. `size` is the number of bytes written; 0 starts the file anew."""
+
+    def __init__(self, path: Path, timestep_fs: float, size: int = 0) -> None:
+        if size and (not path.is_file() or path.stat().st_size < size):
+            raise EADError(f"{path} is missing or shorter than its checkpoint says; restore it from a copy.")
+        self.path, self.size, self._timestep_fs = path, size, timestep_fs
+
+    def append(self, frames: Dipoles) -> None:
+        rows = (
+            f"{step},{step * self._timestep_fs:.12g},{x:.7f},{y:.7f},{z:.7f},{volume:.4f}\n"
+            for step, (x, y, z), volume in zip(*(column.tolist() for column in frames), strict=True)
+        )
+        with self.path.open("ab") as file:
+            file.truncate(self.size)  # rows past the checkpoint belong to an attempt that was cut short
+            written = file.write((b"" if self.size else HEADER) + "".join(rows).encode())
+        self.size += written
+
+    def sync(self) -> None:
+        """Put the rows on the disk, before a checkpoint counts on them."""
+        if self.size:
+            with self.path.open("ab") as file:
+                file.truncate(self.size)
+                os.fsync(file.fileno())

@@ -1,0 +1,107 @@
+"""The report's figures. None goes through pyplot, so none needs a screen."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy.ndimage import gaussian_filter1d
+from scipy.signal import find_peaks
+
+from ase_ead.dielectric import Spectrum
+from ase_ead.dielectric.estimate import fluctuation_scale
+from ase_ead.dielectric.plot import COLOURS, HIGHEST_PER_CM, Curves, draw_overview, draw_permittivity
+from ase_ead.dielectric.spectrum import PER_CM_PER_THZ
+from ase_ead.files import replacing
+
+_LABELLED_BANDS = 10
+
+
+class Source(NamedTuple):
+    """One kind of dipole. `history` has the columns time in ps, Mx, My, Mz, and the mean of M² so far."""
+
+    spectrum: Spectrum
+    history: np.ndarray
+
+
+Sources = dict[str, Source]
+
+
+def _curves(sources: Sources) -> Curves:
+    return {name: source.spectrum for name, source in sources.items()}
+
+
+def strongest_bands(spectrum: Spectrum) -> np.ndarray:
+    """Indices of the absorption maxima that stand well clear of the noise, the most prominent first."""
+    if len(spectrum.frequency_THz) < 3:
+        return np.empty(0, int)
+    alpha = gaussian_filter1d(spectrum.absorption_per_cm, 1.5)
+    error = gaussian_filter1d(spectrum.absorption_error_per_cm, 1.5)
+    peaks, found = find_peaks(alpha, prominence=np.maximum(2.5 * error, 0.02 * alpha.max()))
+    return peaks[np.argsort(-found["prominences"])]
+
+
+def _label_bands(axes: Axes, spectrum: Spectrum) -> None:
+    labelled: list[float] = []
+    for peak in strongest_bands(spectrum):
+        x, y = spectrum.wavenumber_per_cm[peak], spectrum.absorption_per_cm[max(peak - 3, 0) : peak + 4].max()
+        if len(labelled) < _LABELLED_BANDS and all(
+            abs(x - other) > HIGHEST_PER_CM / 30 for other in labelled
+        ):
+            labelled.append(x)
+            style = {"textcoords": "offset points", "ha": "center", "color": COLOURS[0], "fontsize": 8}
+            axes.annotate(f"{x:.0f}", (x, y), (0, 5), **style)  # type: ignore[arg-type]
+
+
+def overview(sources: Sources) -> Figure:
+    figure, curves = Figure(figsize=(10, 7), layout="constrained"), _curves(sources)
+    draw_overview(figure, curves)
+    _label_bands(figure.axes[-1], next(iter(curves.values())))
+    return figure
+
+
+def whole_range(sources: Sources) -> Figure:
+    """ε′ and ε″ from the lowest frequency through the infrared."""
+    figure = Figure(figsize=(10, 5.5), layout="constrained")
+    real, imaginary = figure.subplots(2, sharex=True)
+    draw_permittivity(real, imaginary, _curves(sources), highest_THz=HIGHEST_PER_CM / PER_CM_PER_THZ)
+    real.set_xlabel("")
+    if highest := max(source.spectrum.epsilon.imag.max(initial=0) for source in sources.values()):
+        imaginary.set_ylim(max(highest / 1e5, min(1e-4, highest / 100)), 2 * highest)
+        imaginary.set_yscale("log")
+    real.legend(frameon=False)
+    return figure
+
+
+def history(sources: Sources) -> Figure:
+    """For each source, the dipole's components and the running estimate of the static ε."""
+    figure = Figure(figsize=(10, 2.7 * len(sources)), layout="constrained")
+    rows = figure.subplots(len(sources), 2, squeeze=False, width_ratios=[3, 2])
+    for (dipole, running), (name, (s, points)), colour in zip(rows, sources.items(), COLOURS, strict=False):
+        time = points[:, 0]
+        dipole.set_prop_cycle(color=["#444444", "#1b9e77", "#8a5fbf"])
+        dipole.plot(time, points[:, 1:4], linewidth=0.5, label=["x", "y", "z"])
+        dipole.set(xlabel="Time (ps)", ylabel="M (e·Å)", xlim=(0, time[-1]))
+        dipole.set_title(f"{name}: cell dipole", loc="left", fontsize=10)
+        dipole.legend(ncols=3, fontsize=8, loc="lower right", bbox_to_anchor=(1, 0.98), frameon=False)
+        running.plot(
+            time, s.eps_inf + fluctuation_scale(s.volume, s.temperature_K) * points[:, 4], color=colour
+        )
+        if s.converged:
+            running.axhspan(
+                s.static - s.static_error, s.static + s.static_error, color=colour, alpha=0.2, lw=0
+            )
+        running.set(xlabel="Time (ps)", ylabel="Running ε", xlim=(0, time[-1]))
+        running.set_title(
+            "Converged" if s.converged else "Not converged: not a result", loc="left", fontsize=10
+        )
+        running.ticklabel_format(useOffset=False)
+    return figure
+
+
+def write_picture(path: Path, title: str, sources: Sources) -> None:
+    figure = overview(sources)
+    figure.suptitle(title, parse_math=False)
+    with replacing(path) as temporary:
+        figure.savefig(temporary, dpi=130, format="png")

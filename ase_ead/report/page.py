@@ -1,0 +1,42 @@
+"""report.html: one file that needs no network and runs no script."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
+
+from ase_ead.dielectric.plot import COLOURS
+from ase_ead.files import replacing
+from ase_ead.report import figures
+
+
+def _embedded(figure: Figure) -> str:
+    picture = io.BytesIO()
+    figure.savefig(picture, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+    return "data:image/svg+xml;base64," + base64.b64encode(picture.getvalue()).decode()
+
+
+def write_report(
+    path: Path, title: str, sources: figures.Sources, *, assumed: Mapping[str, str], warnings: Sequence[str]
+) -> None:
+    """The first source is the result, and the second what it is compared with."""
+    pages = Environment(
+        loader=PackageLoader("ase_ead.report", "."), autoescape=True, undefined=StrictUndefined
+    )
+    html = pages.get_template("report.html").render(
+        title=title,
+        spectrum=next(iter(sources.values())).spectrum,
+        columns={name: source.spectrum.statements() for name, source in sources.items()},
+        colours=COLOURS,
+        pictures={
+            draw.__name__: _embedded(draw(sources))
+            for draw in (figures.overview, figures.whole_range, figures.history)
+        },
+        assumed=assumed,
+        warnings=warnings,
+    )
+    with replacing(path) as temporary:
+        temporary.write_text(html, encoding="utf-8")
