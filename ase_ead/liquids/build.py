@@ -57,7 +57,7 @@ def build_liquid(
         box.constant_pressure(npt_ps)
         source += f" ({npt_ps:g} ps of NPT at 1 atm)"
     velocities = box.constant_volume(equilibration_ps)
-    if temperature_K < (melting := _melting_point(counts)):
+    if len(counts) == 1 and temperature_K < (melting := _melting_point(counts)):
         source += f"; supercooled below {melting:.0f} K"
     return Liquid(
         atoms=cubic_box(counts, box.edge, box.positions, velocities),

@@ -21,6 +21,7 @@ LONG_STEP_FS = 2.0
 TRUE_STEP_FS = 0.5
 FINAL_PS = 0.4
 CHUNK = 100  # steps between looks at the box and reports of progress
+BOILED = 1.25  # a box that grows this much wider than at room temperature, twice the volume, holds vapour
 PACKING_SCALE = 1.12  # Packmol works in a box this much wider, where it always has room
 
 
@@ -64,7 +65,7 @@ class Equilibration:
                 simulation = self._simulation(system)
             self._advance(simulation)
             volumes.append(self.edge**3)
-            if self.edge > 1.3 * start:
+            if self.edge > BOILED * start:
                 raise EADError(
                     f"The liquid boils at {self.temperature_K:g} K and 1 atm in this force field; "
                     "lower the temperature or give a density."
