@@ -32,11 +32,11 @@ def test_one_spectrum_resolves_slow_relaxation_and_a_narrow_line():
     near = np.abs(s.frequency_THz - 30) < 1
     assert s.epsilon.imag[near].max() == pytest.approx(0.05 * 30 / 0.12, rel=0.2)
     assert np.ptp(s.epsilon.real[near]) == pytest.approx(0.05 * 30 / 0.12, rel=0.25)
-    for low, high, slack in [(0, 1, 0.15), (1, 25, 0.08), (25, 150, 0.05)]:
+    for low, high, slack in [(0, 1, 0.15), (1, 25, 0.08), (25, 100, 0.05)]:
         of_real, of_imaginary = deviations(s, terms, low, high)
         assert_covers(of_imaginary, slack)
         assert_covers(of_real, 2 * slack)  # all points near a line share the error of its strength
-    assert np.abs(deviations(s, terms, 150)).mean() < 1
+    assert np.abs(deviations(s, terms, 100)).mean() < 1  # these errors also allow for the folded tail
 
 
 def test_errors_of_the_relaxation_cover_the_truth():

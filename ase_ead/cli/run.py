@@ -69,7 +69,7 @@ def run(
 
 def _results(result: "RunResult") -> str:
     lines = [f"{name}: {text}" for name, text in result.spectrum.statements().items()]
-    lines.append(f"Static ε of the force field's own charges: {result.force_field.statements()['Static ε']}")
+    lines.append(f"Static ε from the force field's charges: {result.force_field.statements()['Static ε']}")
     if not result.spectrum.converged:
         lines.append("Add --until-converged to run on until the static ε is known to 5 %.")
     lines += [f"Warning: {warning}" for warning in result.summary["warnings"]]

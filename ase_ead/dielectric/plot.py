@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from ase_ead.dielectric.spectrum import Spectrum
 from ase_ead.files import replacing
@@ -36,28 +37,46 @@ def draw_permittivity(real: Axes, imaginary: Axes, curves: Curves, *, highest_TH
         f = first.frequency_THz[first.frequency_THz <= highest_THz]
         if len(f) > 1:
             axes.set(xscale="log", xlim=(f[0], f[-1]))
+            axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if f[-1] < 200 * f[0] else (1,)))
+            axes.xaxis.set_major_formatter("{x:g}")
+            axes.tick_params(axis="x", which="minor", labelbottom=False)
             axes.axvspan(f[0], first.lowest_converged_THz, color="0.92", zorder=0, label="not converged")
     imaginary.set_ylim(bottom=0)
 
 
-def draw_absorption(axes: Axes, curves: Curves) -> None:
+def broadened_absorption(spectrum: Spectrum, width_per_cm: float) -> tuple[np.ndarray, np.ndarray]:
+    """α and its error through a Gaussian slit of that full width, as a spectrometer would record them."""
+    x, alpha, error = spectrum.wavenumber_per_cm, spectrum.absorption_per_cm, spectrum.absorption_error_per_cm
+    if not width_per_cm:
+        return alpha, error
+    near = np.arange(len(x))[:, None] + np.arange(-15, 16)
+    inside, near = (near >= 0) & (near < len(x)), near.clip(0, len(x) - 1)
+    weights = inside * spectrum.bandwidth_THz[near] * 0.5 ** (2 * (x[near] - x[:, None]) / width_per_cm) ** 2
+    weights /= weights.sum(axis=1, keepdims=True)
+    return (weights * alpha[near]).sum(axis=1), np.linalg.norm(weights * error[near], axis=1)
+
+
+def draw_absorption(axes: Axes, curves: Curves, *, slit_per_cm: float) -> None:
     for rank, (label, s) in enumerate(curves.items()):
         shown = s.wavenumber_per_cm <= HIGHEST_PER_CM
-        y, error = s.absorption_per_cm[shown], s.absorption_error_per_cm[shown]
-        draw_band(axes, s.wavenumber_per_cm[shown], y, error, rank=rank, label=label)
+        y, error = broadened_absorption(s, slit_per_cm)
+        draw_band(axes, s.wavenumber_per_cm[shown], y[shown], error[shown], rank=rank, label=label)
     axes.margins(x=0)
     axes.set(xlabel="Wavenumber (cm⁻¹)", ylabel="Absorption α (cm⁻¹)", xlim=(0, None), ylim=(0, None))
 
 
-def draw_overview(figure: Figure, curves: Curves) -> None:
+def draw_overview(figure: Figure, curves: Curves, *, slit_per_cm: float = 0) -> None:
     """ε′ and ε″ up to 10 THz, where the infrared lines would dwarf them, over the infrared absorption."""
     axes = figure.subplot_mosaic([["real", "imaginary"], ["absorption", "absorption"]])
     highest = max([10, *(5 * next(iter(curves.values())).frequency_THz[:1])])
     draw_permittivity(axes["real"], axes["imaginary"], curves, highest_THz=highest)
-    draw_absorption(axes["absorption"], curves)
-    figure.legend(
-        *axes["real"].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False
-    )
+    draw_absorption(axes["absorption"], curves, slit_per_cm=slit_per_cm)
+    draw_legend(figure)
+
+
+def draw_legend(figure: Figure) -> None:
+    entries = figure.axes[0].get_legend_handles_labels()
+    figure.legend(*entries, loc="outside lower center", ncols=3, frameon=False)
 
 
 def plot_spectrum(spectrum: Spectrum, path: str | Path | None) -> Figure:

@@ -125,7 +125,7 @@ class Spectrum:
         if self.lowest_converged_THz >= self.limit_THz:
             extent = f"not converged below {lowest}, and stops at {limit}" if self.limit_THz else "none"
         if self.limit_THz < self.nyquist_THz:
-            extent += "; with frames this far apart, anything higher may be a folded vibration"
+            extent += "; with frames this far apart, the rest may hold folded vibrations"
         return {"Static ε": static, "Relaxation time": relaxation, "Spectrum": extent}
 
     def __repr__(self) -> str:

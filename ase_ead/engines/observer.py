@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import asdict
-from numbers import Integral
 from pathlib import Path
 
 import numpy as np
@@ -53,11 +52,11 @@ class DielectricObserver:
             raise EADError("A dielectric spectrum needs a bulk liquid; give the atoms a cell and pbc=True.")
         if interval is None:
             interval = max(1, math.floor(_SAMPLING_FS / self._timestep_fs + 1e-6))
-        if not isinstance(interval, Integral) or interval < 1:
+        if not isinstance(interval, int | np.integer) or interval < 1:
             raise EADError(f"interval is {interval!r}; give a whole number of steps, 1 or more.")
         path = Path(dipole_file) if dipole_file else None
         saved = read_archive(resume, "observer") if resume else None
-        if path and path.exists() and not (overwrite or (saved and saved["series/marks"][1])):
+        if path and path.exists() and not (overwrite or saved):
             raise EADError(f"{path} exists; choose another dipole_file, or pass overwrite=True.")
 
         own = atoms.calc if isinstance(atoms.calc, EADCalculator) else None
@@ -74,6 +73,7 @@ class DielectricObserver:
             "model": loaded.info.digest,
             "atoms": topology.numbers,
             "interval": interval,
+            "dipole_file": path.name if path else "",
             **asdict(accumulator.settings),
         }
         self._step, self._positions = dyn.nsteps, atoms.get_positions()
@@ -81,7 +81,7 @@ class DielectricObserver:
             for name, value in self._identity.items():
                 if not np.array_equal(saved[name], value):
                     raise EADError(
-                        f"{resume} was saved with other {name}; resume with the same, or start anew."
+                        f"{resume} was saved with another value of {name}; give the same, or start anew."
                     )
             self._series.restore(section("series", saved))
             self._step, self._positions = int(saved["step"]), saved["positions"]

@@ -6,15 +6,23 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy.ndimage import gaussian_filter1d
 from scipy.signal import find_peaks
 
 from ase_ead.dielectric import Spectrum
 from ase_ead.dielectric.estimate import fluctuation_scale
-from ase_ead.dielectric.plot import COLOURS, HIGHEST_PER_CM, Curves, draw_overview, draw_permittivity
+from ase_ead.dielectric.plot import (
+    COLOURS,
+    HIGHEST_PER_CM,
+    Curves,
+    broadened_absorption,
+    draw_legend,
+    draw_overview,
+    draw_permittivity,
+)
 from ase_ead.dielectric.spectrum import PER_CM_PER_THZ
 from ase_ead.files import replacing
 
+SLIT_PER_CM = 8
 _LABELLED_BANDS = 10
 
 
@@ -36,27 +44,37 @@ def strongest_bands(spectrum: Spectrum) -> np.ndarray:
     """Indices of the absorption maxima that stand well clear of the noise, the most prominent first."""
     if len(spectrum.frequency_THz) < 3:
         return np.empty(0, int)
-    alpha = gaussian_filter1d(spectrum.absorption_per_cm, 1.5)
-    error = gaussian_filter1d(spectrum.absorption_error_per_cm, 1.5)
-    peaks, found = find_peaks(alpha, prominence=np.maximum(2.5 * error, 0.02 * alpha.max()))
+    alpha, error = broadened_absorption(spectrum, SLIT_PER_CM)
+    peaks, found = find_peaks(alpha, prominence=np.maximum(6 * error, 0.02 * alpha.max()))
     return peaks[np.argsort(-found["prominences"])]
 
 
 def _label_bands(axes: Axes, spectrum: Spectrum) -> None:
     labelled: list[float] = []
+    alpha, _ = broadened_absorption(spectrum, SLIT_PER_CM)
     for peak in strongest_bands(spectrum):
-        x, y = spectrum.wavenumber_per_cm[peak], spectrum.absorption_per_cm[max(peak - 3, 0) : peak + 4].max()
+        x = spectrum.wavenumber_per_cm[peak]
         if len(labelled) < _LABELLED_BANDS and all(
             abs(x - other) > HIGHEST_PER_CM / 30 for other in labelled
         ):
             labelled.append(x)
-            style = {"textcoords": "offset points", "ha": "center", "color": COLOURS[0], "fontsize": 8}
-            axes.annotate(f"{x:.0f}", (x, y), (0, 5), **style)  # type: ignore[arg-type]
+            axes.annotate(
+                f"{x:.0f}",
+                (x, alpha[peak]),
+                (0, 6),
+                textcoords="offset points",
+                ha="center",
+                color=COLOURS[0],
+                fontsize=8,
+            )
 
 
 def overview(sources: Sources) -> Figure:
     figure, curves = Figure(figsize=(10, 7), layout="constrained"), _curves(sources)
-    draw_overview(figure, curves)
+    draw_overview(figure, curves, slit_per_cm=SLIT_PER_CM)
+    figure.axes[-1].set_title(
+        f"Infrared absorption, smoothed over {SLIT_PER_CM} cm⁻¹", loc="left", fontsize=10
+    )
     _label_bands(figure.axes[-1], next(iter(curves.values())))
     return figure
 
@@ -70,7 +88,7 @@ def whole_range(sources: Sources) -> Figure:
     if highest := max(source.spectrum.epsilon.imag.max(initial=0) for source in sources.values()):
         imaginary.set_ylim(max(highest / 1e5, min(1e-4, highest / 100)), 2 * highest)
         imaginary.set_yscale("log")
-    real.legend(frameon=False)
+    draw_legend(figure)
     return figure
 
 

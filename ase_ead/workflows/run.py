@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
 import torch
@@ -70,18 +69,25 @@ def run_liquid(
         round(ps * 1000 / frame_interval_fs),
         sum(len(s.numbers) * n for s, n in settings.components),
     )
-    build = partial(
-        build_liquid,
-        components,
-        atoms=atoms,
-        seed=seed,
-        equilibration_ps=equilibration_ps,
-        temperature_K=temperature_K,
-        density_g_cm3=density_g_cm3,
-    )
     # Refuses foreign elements and devices now, and can be compiled before the liquid exists.
     early = Evaluator(loaded, Topology.from_atoms(_one_of_each(settings.components)), device)
     folder = settings.default_folder() if out is None else Path(out)
+
+    def begin(report: Callable[[float], None]) -> Production:
+        liquid = build_liquid(
+            components,
+            atoms=atoms,
+            temperature_K=temperature_K,
+            density_g_cm3=density_g_cm3,
+            seed=seed,
+            equilibration_ps=equilibration_ps,
+            progress=report,
+        )
+        run_folder.start_anew(folder, settings.stored())
+        liquid.save(folder / run_folder.LIQUID)
+        production = Production(folder, settings, liquid, started)
+        production.checkpoint()
+        return production
 
     with run_folder.locked(folder), _core_left_for_md():
         resuming = not overwrite and run_folder.holds_run(folder, settings.stored())
@@ -94,11 +100,7 @@ def run_liquid(
             notify(f"Resuming {folder} at {production.duration_ps:g} ps.")
         else:
             meanwhile = early.compile if frames * size >= _COMPILE_FROM else lambda: None
-            liquid = _equilibrate(build, progress, meanwhile)
-            run_folder.start_anew(folder, settings.stored())
-            liquid.save(folder / run_folder.LIQUID)
-            production = Production(folder, settings, liquid, started)
-            production.checkpoint()
+            production = _equilibrate(begin, progress, meanwhile)
 
         evaluator = Evaluator(loaded, Topology.from_atoms(production.liquid.atoms), device)
         if not production.failure and (frames - production.frames) * size >= _COMPILE_FROM:
@@ -135,9 +137,9 @@ def _one_of_each(components: Components) -> Atoms:
 
 
 def _equilibrate(
-    build: Callable[..., Liquid], progress: Callable[[Progress], None], meanwhile: Callable[[], None]
-) -> Liquid:
-    """Build the liquid in a thread, which ends at its next report if this one is interrupted."""
+    begin: Callable[..., Production], progress: Callable[[Progress], None], meanwhile: Callable[[], None]
+) -> Production:
+    """Build and save the liquid in a thread, which ends at its next report if this one is interrupted."""
     abandoned = threading.Event()
 
     def report(fraction: float) -> None:
@@ -148,7 +150,7 @@ def _equilibrate(
     report(0)
     with ThreadPoolExecutor(1) as pool:
         try:
-            building = pool.submit(build, progress=report)
+            building = pool.submit(begin, report)
             if not wait([building], timeout=1).done:  # bad input fails sooner than this
                 meanwhile()
             return building.result()

@@ -14,7 +14,7 @@ from ase_ead.errors import EADError
 from ase_ead.files import replacing
 
 VERSION = 1
-LOCK, SETTINGS, LIQUID, FORCE_FIELD = ".lock", "run.json", "liquid.json", "force-field"
+LOCK, SETTINGS, LIQUID, FORCE_FIELD = ".ase-ead.lock", "run.json", "liquid.json", "force-field"
 DIPOLES, COARSE_DIPOLES, SPECTRUM = "dipoles.csv", "dipoles-coarse.csv", "spectrum.csv"
 SUMMARY, REPORT, PICTURE = "summary.json", "report.html", "spectrum.png"
 CHECKPOINTS = ("checkpoint.npz", "checkpoint.backup.npz")

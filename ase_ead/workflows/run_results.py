@@ -94,7 +94,10 @@ def _assumed(summary: dict[str, Any]) -> dict[str, str]:
     return {
         "Liquid": f"{molecules}; {s['atoms']} atoms in a cube of {s['volume'] ** (1 / 3):.2f} Å",
         "Density": f"{s['density_g_cm3']:.4f} g/cm³, {s['density_source']}",
-        "ε∞": f"{s['eps_inf']:.3f}, {s['eps_inf_source']}; added to both columns",
+        "ε∞": (
+            f"{s['eps_inf']:.3f}, {s['eps_inf_source']}. It is in both columns; a force field's own ε "
+            f"is usually quoted with ε∞ = 1, which is {s['eps_inf'] - 1:.2f} lower"
+        ),
         "Force field": s["force_field"]["name"],
         "Dipole model": f"{model['digest'][:16]}, trained on {model['level']}{errors}",
         "Dynamics": (
