@@ -11,7 +11,7 @@ from ase.calculators.calculator import BaseCalculator, PropertyNotImplementedErr
 from ase.outputs import Properties
 
 from ase_ead.chemistry import Topology
-from ase_ead.chemistry.topology import check_composition
+from ase_ead.chemistry.topology import check_charge
 from ase_ead.errors import EADError, StructureError
 from ase_ead.network import Evaluator, load_model
 from ase_ead.network.evaluator import torch_device
@@ -32,7 +32,11 @@ class EADCalculator(BaseCalculator):
         torch_device(device)
         self.model, self.device, self.forces = load_model(model), device, forces
         offered = getattr(forces, "implemented_properties", _PASSED_THROUGH) if forces is not None else ()
-        self.implemented_properties = ["dipole", _BORN, *(name for name in _PASSED_THROUGH if name in offered)]
+        self.implemented_properties = [
+            "dipole",
+            _BORN,
+            *(name for name in _PASSED_THROUGH if name in offered),
+        ]
         self._evaluator: Evaluator | None = None
         # ASE's consumers of `results` fail on names that they do not know, and extxyz on Born charges.
         self._extras: dict[str, np.ndarray] = {}
@@ -62,18 +66,26 @@ class EADCalculator(BaseCalculator):
         atoms = self.atoms if atoms is None else atoms
         self._move_to(atoms)
         store = self._extras if name == _BORN else self.results
+        if name not in _PASSED_THROUGH and allow_calculation:
+            check_charge(atoms)  # `atoms.info` is not part of the state that ASE compares
         if name not in store and allow_calculation:
             self._compute(name, atoms)
         value = store.get(name)
         return value.copy() if isinstance(value, np.ndarray) else value
 
-    def calculate(self, atoms: Atoms, properties: Sequence[str] = ("dipole",), system_changes: Any = None) -> None:
+    def calculate(
+        self, atoms: Atoms, properties: Sequence[str] = ("dipole",), system_changes: Any = None
+    ) -> None:
         for name in properties:
             self.get_property(name, atoms)
 
     def calculate_properties(self, atoms: Atoms, properties: Sequence[str]) -> Any:
         asked = {name: self.get_property(name, atoms) for name in properties}
         return Properties(deepcopy(self.results) | asked)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For copies and other processes: the evaluator holds machine code, and is made again."""
+        return self.__dict__ | {"_evaluator": None, "atoms": None, "results": {}, "_extras": {}}
 
     def _move_to(self, atoms: Atoms) -> None:
         """Forget the results if the atoms have changed."""
@@ -94,9 +106,12 @@ class EADCalculator(BaseCalculator):
 
     def _evaluate(self, atoms: Atoms, task: Callable[[Evaluator], np.ndarray]) -> np.ndarray:
         """Run a task with the last bond graph while it fits the atoms, else with a new one."""
-        check_composition(atoms)
         last, misfit = self._evaluator, None
-        if last and np.array_equal(last.topology.numbers, atoms.numbers) and (last.topology.pbc == atoms.pbc).all():
+        if (
+            last
+            and np.array_equal(last.topology.numbers, atoms.numbers)
+            and (last.topology.pbc == atoms.pbc).all()
+        ):
             try:
                 return task(last)
             except StructureError as error:

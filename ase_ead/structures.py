@@ -26,7 +26,9 @@ def _read(path: Path) -> list[Atoms]:
     try:
         frames = ase.io.read(path, ":", do_not_split_by_at_sign=True)
     except Exception as error:  # ASE's readers raise whatever their parsing runs into
-        raise EADError(f"{path} is not a structure file that ASE can read ({error!r}): check its format.") from error
+        raise EADError(
+            f"{path} is not a structure file that ASE can read ({error!r}): check its format."
+        ) from error
     if not frames:
         raise EADError(f"{path} holds no structures: check its format.")
     return list(frames)

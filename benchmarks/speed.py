@@ -72,8 +72,13 @@ def main() -> None:
     for name in args.liquids:
         frames = trajectory(name, 64)
         ours, peer = streamed(frames), mace(args.mace_python, frames[:24])
-        single, born = calculator(frames[:32], "get_dipole_moment"), calculator(frames[:3], "get_born_charges")
-        print(f"| {name} | {len(frames[0])} | {peer:.0f} | {ours:.1f} | {peer / ours:.1f} | {single:.1f} | {born:.0f} |")
+        single, born = (
+            calculator(frames[:32], "get_dipole_moment"),
+            calculator(frames[:3], "get_born_charges"),
+        )
+        print(
+            f"| {name} | {len(frames[0])} | {peer:.0f} | {ours:.1f} | {peer / ours:.1f} | {single:.1f} | {born:.0f} |"
+        )
 
     print()
     for repeat in ((2, 2, 1), (2, 2, 2), (3, 3, 2)):

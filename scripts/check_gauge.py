@@ -21,7 +21,9 @@ for smiles in FUNCTIONAL_GROUPS:
     scf = dft.RKS(build_system(atoms, "gth-dzv"), xc="blyp").density_fit(auxbasis="def2-universal-jfit")
     scf.grids.level = 0
     scf.run(conv_tol=1e-5)
-    result = project(atoms, Topology.from_atoms(atoms), Wavefunction(scf.mol, scf.mo_coeff[:, scf.mo_occ > 0], ""))
+    result = project(
+        atoms, Topology.from_atoms(atoms), Wavefunction(scf.mol, scf.mo_coeff[:, scf.mo_occ > 0], "")
+    )
     error = result.atomic_dipoles.sum(axis=0) - scf.dip_moment(unit="au", verbose=0) * Bohr
     worst = np.abs(result.charges).max(), np.abs(error).max()
     print(f"{smiles:32} {worst[0]:9.0e} {worst[1]:9.0e} {result.smallest_singular_value:9.2f}", flush=True)

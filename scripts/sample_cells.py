@@ -26,7 +26,9 @@ def sample(names: list[str], atoms: int, split: str, number: int) -> Atoms:
         counts[np.argmin(counts * volumes)] += 1
     varied = split == "train"
     temperature = rng.uniform(280, 480) if varied else 300.0
-    density = typical_density(list(zip(solvents, counts, strict=True))) * (rng.uniform(0.92, 1.06) if varied else 1)
+    density = typical_density(list(zip(solvents, counts, strict=True))) * (
+        rng.uniform(0.92, 1.06) if varied else 1
+    )
     cell = build_liquid(
         [f"{s.name}:{count}" for s, count in zip(solvents, counts, strict=True)],
         atoms=int(counts @ sizes),
@@ -53,7 +55,9 @@ def main() -> None:
     parser.add_argument("--out", required=True, help="extended XYZ file to append to")
     parser.add_argument("--rounds", type=int, nargs=2, required=True, metavar=("FIRST", "STOP"))
     parser.add_argument("--atoms", type=int, default=100)
-    parser.add_argument("--mix", type=int, default=1, help="liquids in each cell; a round uses each liquid once")
+    parser.add_argument(
+        "--mix", type=int, default=1, help="liquids in each cell; a round uses each liquid once"
+    )
     args = parser.parse_args()
     for number in range(*args.rounds):
         names = np.random.default_rng(number).permutation(args.liquids)

@@ -60,7 +60,17 @@ def test_a_chain_longer_than_the_cell_is_made_whole():
 
 @pytest.mark.parametrize(
     "smiles",
-    ["[CH3]", "[OH-]", "[OH3+]", "[NH4+]", "CC(=O)[O-]", "[O-]C([O-])=O", "[NH3+]CC(=O)[O-]", "[CH2]", "[Cl-]"]
+    [
+        "[CH3]",
+        "[OH-]",
+        "[OH3+]",
+        "[NH4+]",
+        "CC(=O)[O-]",
+        "[O-]C([O-])=O",
+        "[NH3+]CC(=O)[O-]",
+        "[CH2]",
+        "[Cl-]",
+    ]
     + ["[CH2]c1ccccc1", "[O]c1ccccc1", "[N]=O", "CS(=O)(=O)[O-]", "c1cc[nH+]cc1", "[CH2]c1cccc([CH2])c1"],
 )
 def test_ions_and_radicals_are_refused_by_name(smiles):
@@ -68,7 +78,9 @@ def test_ions_and_radicals_are_refused_by_name(smiles):
         Topology.from_atoms(from_smiles(smiles))
 
 
-@pytest.mark.parametrize("smiles", ["O", "CO", "CC", "CCO", "CC#N", "c1ccccc1", "C1CCCCC1", "CCCCCC", "CC(C)=O"])
+@pytest.mark.parametrize(
+    "smiles", ["O", "CO", "CC", "CCO", "CC#N", "c1ccccc1", "C1CCCCC1", "CCCCCC", "CC(C)=O"]
+)
 def test_united_atoms_are_refused(smiles):
     atoms = from_smiles(smiles)
     with pytest.raises(EADError, match="missing hydrogens"):

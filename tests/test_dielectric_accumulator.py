@@ -47,7 +47,7 @@ def test_looking_saving_and_loading_change_nothing(tmp_path):
 def test_a_file_of_format_1_still_loads():
     """It holds M = (k mod 2, 0, 0) for k < 1000, whose variance is 1/4."""
     s = DielectricAccumulator.load(DATA / "accumulator-1.npz").spectrum()
-    assert s.running.value == pytest.approx(EPS_INF + 0.25 / 3 / UNIT_VARIANCE) and s.duration_ps == 2
+    assert s.static == pytest.approx(EPS_INF + 0.25 / 3 / UNIT_VARIANCE) and s.duration_ps == 2
 
 
 def test_rotation_and_offset_change_nothing():

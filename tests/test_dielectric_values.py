@@ -107,7 +107,8 @@ def test_short_runs_give_no_static_value_although_they_underrate_their_own_relax
         accumulator = filled(dipoles(terms, seed, int(times * 2000), 4), 4)
         assert not accumulator.running_static().converged
     s = accumulator.spectrum()
-    assert np.isnan([s.static, s.static_error, s.relaxation_time_ps, s.relaxation_time_error_ps]).all()
+    assert np.isnan([s.relaxation_time_ps, s.relaxation_time_error_ps]).all()
+    assert (s.summary()["static"], s.summary()["static_error"]) == (None, None)
     assert s.summary()["static"] is None and "Static ε: not converged" in str(s)
 
 

@@ -18,7 +18,9 @@ from ase_ead.huckel import HuckelModel, basis, orbitals
 
 
 def model_ead(atoms):
-    return HuckelModel(Topology.from_atoms(atoms)).atomic_dipoles(torch.tensor(atoms.positions)[None])[0].numpy()
+    return (
+        HuckelModel(Topology.from_atoms(atoms)).atomic_dipoles(torch.tensor(atoms.positions)[None])[0].numpy()
+    )
 
 
 def test_integrals_are_pyscfs():
@@ -47,7 +49,9 @@ def test_bonding_orbital_is_scipys_lowest_eigenvector():
     overlap = np.array([[1, 0.6], [0.6, 1]])
     hamiltonian = np.array([[-13.6, -14.8], [-14.8, -19.2]])
     found = orbitals.bonding_orbital(torch.tensor(hamiltonian), torch.tensor(overlap))
-    np.testing.assert_allclose(found[:, 0], np.abs(scipy.linalg.eigh(hamiltonian, overlap)[1][:, 0]), atol=1e-12)
+    np.testing.assert_allclose(
+        found[:, 0], np.abs(scipy.linalg.eigh(hamiltonian, overlap)[1][:, 0]), atol=1e-12
+    )
 
 
 def test_isometry_of_a_two_centre_bond_is_the_papers():
@@ -72,7 +76,9 @@ def test_a_full_atom_is_the_limit_of_a_large_lambda():
 def test_derivatives_match_finite_differences_at_the_minimum_and_off_it(smiles):
     atoms = from_smiles(smiles)
     model = HuckelModel(Topology.from_atoms(atoms))
-    positions = torch.tensor(np.stack([atoms.positions, from_smiles(smiles, 0.04).positions]), requires_grad=True)
+    positions = torch.tensor(
+        np.stack([atoms.positions, from_smiles(smiles, 0.04).positions]), requires_grad=True
+    )
     weights, direction = torch.tensor(np.random.default_rng(0).normal(size=(2, *positions.shape)))
     (gradient,) = torch.autograd.grad((model.atomic_dipoles(positions) * weights).sum(), positions)
     plus, minus = (model.atomic_dipoles(positions.detach() + step * direction) for step in (1e-5, -1e-5))

@@ -63,9 +63,8 @@ def test_a_hot_mixture_of_many_molecules_has_its_temperature():
 
 def test_constant_pressure_shrinks_a_box_past_its_first_cutoff():
     edges = []
-    box = Equilibration(
-        compose(["water"], 105), 300, 11.6, np.random.default_rng(0), lambda: edges.append(box.edge)
-    )
+    box = Equilibration(compose(["water"], 105), 300, 11.6, 0, lambda: edges.append(box.edge))
+    box.pack()
     box.constant_pressure(16)
     assert min(edges) < 2 * 0.45 * 11.6
     # From 0.67 g/cm³ to water's 1.0, within the fluctuations of 35 molecules.
@@ -74,7 +73,8 @@ def test_constant_pressure_shrinks_a_box_past_its_first_cutoff():
 
 def test_a_boiling_liquid_is_refused(monkeypatch):
     monkeypatch.setattr("ase_ead.liquids.equilibration.BOILED", 1.04)  # the barostat is slow
-    box = Equilibration(compose(["water"], 120), 1000, 10.6, np.random.default_rng(0), lambda: None)
+    box = Equilibration(compose(["water"], 120), 1000, 10.6, 0, lambda: None)
+    box.pack()
     with pytest.raises(EADError, match="boils at 1000 K"):
         box.constant_pressure(100)
 
@@ -205,3 +205,19 @@ def test_one_thread_also_holds_for_pme():
         subprocess.check_output(command, env=os.environ | {"OPENMM_CPU_THREADS": n}) for n in ("1", "8")
     }
     assert len(counts) == 1
+
+
+@pytest.mark.parametrize("stop", [0.2, 0.5, 0.8])  # in NPT, in NVT, and in the stage with true masses
+def test_an_interrupted_equilibration_goes_on(tmp_path, monkeypatch, stop):
+    def interrupt(fraction):
+        if fraction >= stop:
+            raise InterruptedError
+
+    monkeypatch.setattr("ase_ead.liquids.build.CHECKPOINT_S", 0)
+    job = {"atoms": 96, "equilibration_ps": 1.0, "checkpoint": tmp_path / "state.npz"}
+    with pytest.raises(InterruptedError):
+        build_liquid(["water:2", "methanol:1"], progress=interrupt, **job)
+    seen = []
+    liquid = build_liquid(["water:2", "methanol:1"], progress=seen.append, **job)
+    assert seen[0] > min(stop, 0.65) and seen[-1] == 1
+    assert 0.6 < liquid.density_g_cm3 < 1.1

@@ -279,3 +279,16 @@ def test_the_report_shows_converged_results_names_bands_and_escapes_text(tmp_pat
     report = (tmp_path / "r.html").read_text(encoding="utf-8")
     assert "<b>" not in report and report.count("&lt;b&gt;") == 4
     assert f"{s.static:.1f} ± {s.static_error:.1f}" in report
+
+
+def test_a_run_keeps_its_model_when_the_bundled_one_changes(folder, monkeypatch):
+    digest = load_model().info.digest
+    monkeypatch.setattr("ase_ead.network.model_file.BUNDLED", DATA / "model_1.safetensors")
+    assert run_liquid(["water"], ps=0.12, out=folder, **SMALL).summary["model"]["digest"] == digest
+    assert_whole(folder, 60)
+
+
+def test_a_folder_with_only_an_interrupted_equilibration_is_used(tmp_path):
+    (tmp_path / "equilibration.npz").write_bytes(b"cut")
+    run_liquid(["water"], ps=0.02, out=tmp_path, **SMALL)
+    assert not (tmp_path / "equilibration.npz").exists()

@@ -1,15 +1,15 @@
 """The bond graph, its molecules and π subsystems, and what is refused."""
 
 from ase_ead.chemistry.electrons import VALENCE
-from ase_ead.chemistry.geometry import Neighbours, find_neighbours, nearest_image, reduce_cell
+from ase_ead.chemistry.geometry import Neighbours, NeighbourSearch, nearest_image, reduce_cell
 from ase_ead.chemistry.naming import name_atoms
 from ase_ead.chemistry.topology import Topology
 
 __all__ = [
     "VALENCE",
+    "NeighbourSearch",
     "Neighbours",
     "Topology",
-    "find_neighbours",
     "name_atoms",
     "nearest_image",
     "reduce_cell",

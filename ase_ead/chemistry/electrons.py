@@ -108,7 +108,9 @@ def _bond_shares(numbers: np.ndarray, bonds: np.ndarray, degree: np.ndarray) -> 
 def _extra_pi_bonds(numbers: np.ndarray, bonds: np.ndarray, degree: np.ndarray) -> np.ndarray:
     """Atoms that may form two more π bonds: N of nitro groups and azides, S of SO2, C of CO and isocyanides."""
     extra = np.zeros(len(numbers), bool)
-    extra[bonds[(numbers[bonds] == C) & (degree[bonds] == 1) & np.isin(numbers[bonds[:, ::-1]], (N, O))]] = True
+    extra[bonds[(numbers[bonds] == C) & (degree[bonds] == 1) & np.isin(numbers[bonds[:, ::-1]], (N, O))]] = (
+        True
+    )
     for _, _, inner, terminal in _terminal_bonds(bonds, degree):
         extra[inner] |= numbers[inner] in (N, S) and numbers[terminal] in (N, O) and degree[inner] < 4
     return extra
@@ -127,5 +129,7 @@ def _unpaired(lacking: tuple, extra: tuple, edges: tuple) -> list[int]:
         if min(len(valences[a]), len(valences[b])) < 3 or extra[a] or extra[b]:  # no quadruple bonds
             graph.add_edges_from(product(valences[a], valences[b]))
     graph.add_edges_from(tuple(own[-2:]) for own, allowed in zip(valences, extra, strict=True) if allowed)
-    paired = {valence for pair in networkx.max_weight_matching(graph, maxcardinality=True) for valence in pair}
+    paired = {
+        valence for pair in networkx.max_weight_matching(graph, maxcardinality=True) for valence in pair
+    }
     return [atom for atom, own in enumerate(valences) if not paired.issuperset(own)]

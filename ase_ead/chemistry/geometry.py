@@ -1,5 +1,6 @@
 """Cells, periodic images and neighbour tables."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,12 @@ class Neighbours(NamedTuple):
 
 def reduce_cell(cell: np.ndarray, pbc: np.ndarray) -> np.ndarray:
     """The most compact cell of the same lattice, with unit normals along the open directions."""
+    return _reduce(np.asarray(cell, float).tobytes(), tuple(pbc.tolist())).copy()
+
+
+@lru_cache(maxsize=4)
+def _reduce(cell_bytes: bytes, periodic: tuple[bool, ...]) -> np.ndarray:
+    cell, pbc = np.frombuffer(cell_bytes).reshape(3, 3), np.array(periodic)
     if not pbc.any():
         return np.eye(3)
     lattice = cell[pbc]
@@ -45,19 +52,27 @@ def nearest_image(vectors: np.ndarray, cell: np.ndarray, pbc: np.ndarray) -> np.
     return vectors - (np.rint(vectors @ np.linalg.inv(cell)) * pbc) @ cell
 
 
-def find_neighbours(positions: np.ndarray, cell: np.ndarray, pbc: np.ndarray, cutoff: float) -> Neighbours:
-    """Every atom's neighbours within `cutoff`, in a table no wider than its fullest row."""
-    # Room for 0.15 atoms per Å³ around each atom is ample for a liquid; twice that is denser than diamond.
-    usual = int(0.15 * 4 / 3 * np.pi * cutoff**3) + 8
-    for width in (usual, 2 * usual):
-        search = NeighborList(cutoff=cutoff, full_list=True, padded_to=width, n_threads=1)
-        needed, index, vectors, distances = search.compute(positions, cell, pbc, "njDd", copy=False)
-        if needed <= len(positions) * width:
-            index = index.reshape(-1, width)
-            used = max(2, np.count_nonzero(index.max(axis=0) >= 0))
-            return Neighbours(
-                index[:, :used], vectors.reshape(-1, width, 3)[:, :used], distances.reshape(-1, width)[:, :used]
-            )
-    raise StructureError(
-        f"Atoms overlap: some have over {width} others within {cutoff:g} Å. Check that the positions are in Å."
-    )
+class NeighbourSearch:
+    """Finds the neighbours within `cutoff`. Along a trajectory, a `skin` in Å lets it reuse its work."""
+
+    def __init__(self, cutoff: float, skin: float = 0.0) -> None:
+        # Room for 0.12 atoms per Å³ around each atom suits a liquid; 0.3 is far denser than diamond.
+        widths = (int(density * 4 / 3 * np.pi * cutoff**3) + 10 for density in (0.12, 0.3))
+        self._lists = [
+            NeighborList(cutoff=cutoff, full_list=True, padded_to=width, skin=skin, n_threads=1)
+            for width in widths
+        ]
+
+    def __call__(self, positions: np.ndarray, cell: np.ndarray, pbc: np.ndarray) -> Neighbours:
+        """A table no wider than its fullest row."""
+        for search in self._lists:
+            width = search.padded_to
+            needed, *columns = search.compute(positions, cell, pbc, "njDd", copy=False)
+            if needed <= len(positions) * width:
+                tables = [column.reshape(len(positions), width, *column.shape[1:]) for column in columns]
+                used = max(2, np.count_nonzero(tables[0].max(axis=0) >= 0))
+                return Neighbours(*(table[:, :used] for table in tables))
+        raise StructureError(
+            f"Atoms overlap: some have over {width} others within {search.cutoff:g} Å. "
+            "Check that the positions are in Å."
+        )

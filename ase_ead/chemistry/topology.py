@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 
 import numpy as np
 from ase import Atoms
@@ -17,7 +18,7 @@ from ase_ead.chemistry.electrons import (
     assign_electrons,
     components,
 )
-from ase_ead.chemistry.geometry import MAX_COORDINATE, Neighbours, find_neighbours, nearest_image, reduce_cell
+from ase_ead.chemistry.geometry import MAX_COORDINATE, Neighbours, NeighbourSearch, nearest_image, reduce_cell
 from ase_ead.chemistry.naming import name_atoms
 from ase_ead.errors import StructureError
 
@@ -42,10 +43,13 @@ class Topology:
     def from_atoms(cls, atoms: Atoms) -> "Topology":
         """Find the bonds from the distances. Anything but neutral closed-shell molecules is refused."""
         numbers, pbc = atoms.numbers.copy(), atoms.pbc.copy()
-        check_composition(atoms)
+        if not len(atoms):
+            raise StructureError("There are no atoms: give at least one molecule.")
+        check_elements(numbers, [chemical_symbols[z] for z in VALENCE], "The method", "remove such atoms")
+        check_charge(atoms)
         _check_finite(numbers, atoms.positions)
         cell = reduce_cell(atoms.cell.array, pbc)
-        neighbours = find_neighbours(atoms.positions, cell, pbc, _REACH + BONDED)
+        neighbours = NeighbourSearch(_REACH + BONDED)(atoms.positions, cell, pbc)
         pairs = _close_pairs(numbers, neighbours, BONDED)
         bonds = np.unique(pairs, axis=0)
         topology = cls(numbers, pbc, bonds, components(len(atoms), bonds), assign_electrons(numbers, bonds))
@@ -147,14 +151,11 @@ class Topology:
             )
 
 
-def check_composition(atoms: Atoms) -> None:
-    """Refuse other elements, and structures that are marked as charged or magnetic."""
-    if not len(atoms):
-        raise StructureError("There are no atoms: give at least one molecule.")
-    check_elements(atoms.numbers, [chemical_symbols[z] for z in VALENCE], "The method", "remove such atoms")
+def check_charge(atoms: Atoms) -> None:
+    """Refuse structures that are marked as charged or magnetic."""
     # Force-field charges are rounded, so only half an electron or more counts as a charge.
-    for charge in (atoms.get_initial_charges().sum(), np.sum(atoms.info.get("charge", 0))):
-        if isinstance(charge, np.number) and abs(charge) >= 0.5:
+    for charge in (atoms.get_initial_charges().sum(), atoms.info.get("charge", 0)):
+        if isinstance(charge, Real) and abs(charge) >= 0.5:
             raise StructureError(f"The atoms carry a charge of {charge:+g} e: ions are not covered.")
     if np.abs(atoms.get_initial_magnetic_moments().sum(axis=0)).max() >= 0.5:
         raise StructureError("The atoms carry a net magnetic moment: radicals are not covered.")

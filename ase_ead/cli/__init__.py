@@ -19,7 +19,9 @@ app = typer.Typer(
 for command in (run, label, train, evaluate):
     app.command()(command)
 
-_EXTRAS = dict.fromkeys(["chemicals", "jinja2", "openmm", "packmol", "parmed", "rdkit"], "md") | {"pyscf": "dft"}
+_EXTRAS = dict.fromkeys(["chemicals", "jinja2", "openmm", "packmol", "parmed", "rdkit"], "md") | {
+    "pyscf": "dft"
+}
 
 
 def main() -> None:
@@ -30,4 +32,6 @@ def main() -> None:
     except ModuleNotFoundError as error:
         if error.name not in _EXTRAS:
             raise
-        sys.exit(f"Error: {error.name} is missing: run `pip install '.[{_EXTRAS[error.name]}]'` in the checkout.")
+        sys.exit(
+            f"Error: {error.name} is missing: run `pip install '.[{_EXTRAS[error.name]}]'` in the checkout."
+        )

@@ -9,9 +9,13 @@ from ase_ead.cli.progress import progress_bar
 
 
 def label(
-    structures: Annotated[list[Path], typer.Argument(help="Files that ASE can read, or folders of xyz files.")],
+    structures: Annotated[
+        list[Path], typer.Argument(help="Files that ASE can read, or folders of xyz files.")
+    ],
     out: Annotated[Path, typer.Option(help="Folder for the labels, one file for each frame.")],
-    jobs: Annotated[int | None, typer.Option(min=1, help="Frames at a time; by default one on each core.")] = None,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, help="Frames at a time; by default one on each core.")
+    ] = None,
     max_cycles: Annotated[int, typer.Option(min=1, help="SCF cycles before a frame counts as failed.")] = 60,
 ) -> None:
     """Label structures with DFT EADs: periodic cells with CP2K, molecules with PySCF. Repeat it to resume."""

@@ -13,7 +13,9 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int, str], None]]:
     console = Console(stderr=True, markup=False, highlight=False)
     note_column = TextColumn("{task.fields[note]}", markup=False)
     columns = title, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), note_column
-    with Progress(*columns, console=console, disable=not console.is_terminal, speed_estimate_period=3600) as bar:
+    with Progress(
+        *columns, console=console, disable=not console.is_terminal, speed_estimate_period=3600
+    ) as bar:
         task = bar.add_task(title, total=None, note="")
 
         def update(done: int, total: int, note: str) -> None:

@@ -26,13 +26,17 @@ def train(
     epochs: Annotated[int, typer.Option(help="Passes over the training frames.")] = 200,
     cell_weight: Annotated[float, typer.Option(help="The loss's weight a, of the cell dipole.")] = 1.0,
     atomic_weight: Annotated[float, typer.Option(help="The loss's weight b, of the EADs.")] = 1.0,
-    molecular_weight: Annotated[float, typer.Option(help="The loss's weight of the molecular dipoles.")] = 1.0,
+    molecular_weight: Annotated[
+        float, typer.Option(help="The loss's weight of the molecular dipoles.")
+    ] = 1.0,
     seed: int = 0,
     dipole_key: DipoleKey = None,
     ead_key: EADKey = None,
     unit: Unit = "eA",
     device: Device = "cpu",
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier model or checkpoint.")] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace an earlier model or checkpoint.")
+    ] = False,
 ) -> None:
     """Train a model on labels. Repeat the command to resume it."""
     from ase_ead.training.dataset import LabelKeys

@@ -39,7 +39,10 @@ def run_cp2k(atoms: Atoms, *, tolerance: float = 1e-3, max_cycles: int = 40) -> 
     text = _INPUT.substitute(
         tolerance=tolerance,
         max_cycles=max_cycles,
-        cell="\n".join(f"{axis} {x} {y} {z}" for axis, (x, y, z) in zip("ABC", atoms.cell.array * atoms.cell.handedness, strict=True)),
+        cell="\n".join(
+            f"{axis} {x} {y} {z}"
+            for axis, (x, y, z) in zip("ABC", atoms.cell.array * atoms.cell.handedness, strict=True)
+        ),
         coordinates="\n".join(f"{atom.symbol} {atom.x} {atom.y} {atom.z}" for atom in atoms),
         kinds="\n".join(
             f"&KIND {symbol}\nBASIS_SET DZVP-MOLOPT-SR-GTH\nPOTENTIAL GTH-BLYP\n&END KIND"
@@ -49,7 +52,11 @@ def run_cp2k(atoms: Atoms, *, tolerance: float = 1e-3, max_cycles: int = 40) -> 
     # conda-forge's build does not know where its data files were installed.
     data = {"CP2K_DATA_DIR": str(program.parents[1] / "share/cp2k/data")}
     # Keeping freed memory spares the kernel from zeroing the grids at every step.
-    tuning = {"OMP_NUM_THREADS": "1", "MALLOC_MMAP_THRESHOLD_": str(2**32), "MALLOC_TRIM_THRESHOLD_": str(2**32)}
+    tuning = {
+        "OMP_NUM_THREADS": "1",
+        "MALLOC_MMAP_THRESHOLD_": str(2**32),
+        "MALLOC_TRIM_THRESHOLD_": str(2**32),
+    }
     with TemporaryDirectory(prefix="ase-ead-cp2k-") as folder:
         Path(folder, "frame.inp").write_text(text)
         run = subprocess.run(
@@ -80,5 +87,7 @@ def read_orbitals(path: Path, system: gto.MoleBase) -> np.ndarray:
     # CP2K has p functions as (y, z, x), PySCF as (x, y, z).
     order = np.arange(system.nao)
     for component, offset in (("x", 2), ("y", -1), ("z", -1)):
-        order[[label[2].endswith("p") and label[3] == component for label in system.ao_labels(fmt=False)]] += offset
+        order[
+            [label[2].endswith("p") and label[3] == component for label in system.ao_labels(fmt=False)]
+        ] += offset
     return orbitals[order]

@@ -22,7 +22,9 @@ def structure_key(atoms: Atoms) -> str:
     return hashlib.sha256(f"{atoms.symbols} {atoms.pbc.tolist()} {text}".encode()).hexdigest()[:16]
 
 
-def write_label(path: Path, atoms: Atoms, atomic_dipoles: np.ndarray, level: str, singular_value: float) -> None:
+def write_label(
+    path: Path, atoms: Atoms, atomic_dipoles: np.ndarray, level: str, singular_value: float
+) -> None:
     """Write one frame. Its descriptive fields are kept; results from other programs are not."""
     label = Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=atoms.pbc)
     label.info = {key: value for key, value in atoms.info.items() if np.isscalar(value) and key != "dipole"}

@@ -35,8 +35,12 @@ def project(atoms: Atoms, topology: Topology, wavefunction: Wavefunction) -> Pro
     model_orbitals, isometry, owners = _model_matrices(topology, atoms.positions)
     overlap = integrals("int1e_ovlp", system, system)
     metric = kohn_sham.T @ overlap @ kohn_sham
-    if metric.shape[0] != model_orbitals.shape[1] or not np.allclose(metric, np.eye(len(metric)), atol=_ORTHONORMAL):
-        raise DFTError("The DFT orbitals are not orthonormal in the expected basis: check the DFT program's version.")
+    if metric.shape[0] != model_orbitals.shape[1] or not np.allclose(
+        metric, np.eye(len(metric)), atol=_ORTHONORMAL
+    ):
+        raise DFTError(
+            "The DFT orbitals are not orthonormal in the expected basis: check the DFT program's version."
+        )
     kohn_sham = kohn_sham @ np.linalg.inv(np.linalg.cholesky(metric)).T
 
     cross = integrals("int1e_ovlp", system, build_system(atoms, _MODEL_BASIS))
@@ -70,7 +74,9 @@ def _model_matrices(topology: Topology, positions: np.ndarray) -> tuple[np.ndarr
         for g, atoms in enumerate(part.atoms.T.numpy()):
             x = part.molecular[0, g].numpy()
             columns = slice(start, start := start + x.shape[1])
-            np.add.at(orbitals[..., columns], atoms, part.orbitals[:, :, 0, g].numpy()[..., None] * x[:, None])
+            np.add.at(
+                orbitals[..., columns], atoms, part.orbitals[:, :, 0, g].numpy()[..., None] * x[:, None]
+            )
             isometry.append(np.zeros((len(atoms), count)))
             isometry[-1][:, columns] = part.isometry[0, g].numpy()
             owners.append(atoms)

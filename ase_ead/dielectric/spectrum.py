@@ -45,8 +45,8 @@ class Spectrum:
 
     `epsilon` is ε′ + iε″, with absorption positive; `epsilon_error` holds the errors of the two parts.
     Points below `lowest_converged_THz` are rough. There are none above `limit_THz`, where sampling may have
-    folded vibrations. The static ε and the relaxation time are NaN until `converged`; `running` has the
-    estimate so far. `volume` is the mean, in Å³.
+    folded vibrations. Until `converged`, `static` and its error run low and are only for watching a run: the
+    text, plot and summary withhold them, and the relaxation time is NaN. `volume` is the mean, in Å³.
     """
 
     frequency_THz: np.ndarray
@@ -69,11 +69,11 @@ class Spectrum:
 
     @property
     def static(self) -> float:
-        return self.running.value if self.converged else math.nan
+        return self.running.value
 
     @property
     def static_error(self) -> float:
-        return self.running.error if self.converged else math.nan
+        return self.running.error
 
     @property
     def relaxation_time_ps(self) -> float:
@@ -138,7 +138,8 @@ class Spectrum:
             "static static_error converged relaxation_time_ps relaxation_time_error_ps lowest_converged_THz "
             "limit_THz duration_ps temperature_K volume eps_inf"
         )
-        return {name: None if math.isnan(value := getattr(self, name)) else value for name in names.split()}
+        known = {name: None if math.isnan(value := getattr(self, name)) else value for name in names.split()}
+        return known if self.converged else known | {"static": None, "static_error": None}
 
     def write_csv(self, path: str | Path) -> None:
         index, index_error = self.refractive_index, self.refractive_index_error

@@ -68,7 +68,10 @@ class HuckelModel:
         for atoms in electrons.subsystems:
             full, shared = atoms[is_full[atoms]], atoms[~is_full[atoms]]
             orbitals = [(atom, k) for atom in (*full, *shared) for k in range(electrons.spare_orbitals[atom])]
-            occupied, in_full = electrons.spare_electrons[atoms].sum() // 2, electrons.spare_orbitals[full].sum()
+            occupied, in_full = (
+                electrons.spare_electrons[atoms].sum() // 2,
+                electrons.spare_orbitals[full].sum(),
+            )
             alike[int(occupied), int(in_full), len(orbitals), len(shared)].append((orbitals, shared))
         self._pi = []
         for (occupied, in_full, _, _), group in alike.items():
@@ -76,7 +79,9 @@ class HuckelModel:
             shared = np.array([atoms for _, atoms in group])
             members = self._tensor((owners[:, in_full:, None] == shared[:, None]).astype(float))
             layout = self._layout(owners, ranks * len(self._unsaturated) + column[owners])
-            self._pi.append((layout, occupied, in_full, members, self._tensor(electrons.spare_electrons[shared] / 2)))
+            self._pi.append(
+                (layout, occupied, in_full, members, self._tensor(electrons.spare_electrons[shared] / 2))
+            )
         self._valence = self._tensor(lookup(VALENCE, numbers).astype(float))
 
     def subsystems(self, positions: Tensor) -> list[Subsystems]:
@@ -85,19 +90,25 @@ class HuckelModel:
         hybrids = basis.hybrids(arms.contiguous(), self._bonded)
         with torch.no_grad():
             missing = (hybrids * hybrids).sum((0, 1)) - self._bonded.sum(0)
-            self._require_zero(missing, self._heavy, "The bond angles are impossible at {}: check the geometry.")
+            self._require_zero(
+                missing, self._heavy, "The bond angles are impossible at {}: check the geometry."
+            )
         s_orbital = positions.new_tensor([1, 0, 0, 0])[:, None, None].expand(4, len(positions), 1)
         orbitals, centres, hamiltonian, overlap, moments = _matrices(
             self._sigma, torch.cat([*hybrids, s_orbital], -1), positions
         )
         x = bonding_orbital(hamiltonian, overlap)
-        solved = [Subsystems(self._sigma.atoms, orbitals, x, self._sigma_isometry.expand_as(x), centres, moments)]
+        solved = [
+            Subsystems(self._sigma.atoms, orbitals, x, self._sigma_isometry.expand_as(x), centres, moments)
+        ]
 
         spare = torch.cat([*basis.spare_orbitals(hybrids[..., self._unsaturated])], -1)
         for layout, occupied, in_full, members, pairs in self._pi:
             orbitals, centres, hamiltonian, overlap, moments = _matrices(layout, spare, positions)
             x = occupied_orbitals(hamiltonian, overlap, occupied)
-            solved.append(Subsystems(layout.atoms, orbitals, x, isometry(x, in_full, members, pairs), centres, moments))
+            solved.append(
+                Subsystems(layout.atoms, orbitals, x, isometry(x, in_full, members, pairs), centres, moments)
+            )
         return solved
 
     def atomic_dipoles(self, positions: Tensor) -> Tensor:
@@ -112,7 +123,9 @@ class HuckelModel:
             dipoles = dipoles.index_add(2, part.atoms.flatten(), torch.cat([*moments], -1), alpha=-2)
             charges.index_add_(1, part.atoms.flatten(), torch.cat([*weights.detach()], -1), alpha=-2)
         # The EAD of a charged atom would depend on the origin.
-        message = "No neutral closed shell fits {}: check the geometry there; ions and radicals are not covered."
+        message = (
+            "No neutral closed shell fits {}: check the geometry there; ions and radicals are not covered."
+        )
         self._require_zero(charges, torch.arange(charges.shape[1]), message)
         return dipoles.permute(1, 2, 0)
 
@@ -121,7 +134,9 @@ class HuckelModel:
         bad = ~(values.abs() < _TOLERANCE).cpu().numpy()
         if bad.any():
             frame = int(bad.any(axis=1).argmax())
-            raise StructureError(message.format(name_atoms(self._numbers, atoms.cpu().numpy()[bad[frame]])), frame)
+            raise StructureError(
+                message.format(name_atoms(self._numbers, atoms.cpu().numpy()[bad[frame]])), frame
+            )
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(np.ascontiguousarray(array), device=self._device)

@@ -1,11 +1,13 @@
 """Names to an equilibrated liquid."""
 
-import itertools
+import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import numpy as np
 from scipy.spatial.distance import pdist
 
+from ase_ead.dielectric.archive import Arrays, read_archive, write_archive
 from ase_ead.errors import EADError
 from ase_ead.liquids.composition import Components, compose, mass_in_box
 from ase_ead.liquids.equilibration import FINAL_PS, TRUE_STEP_FS, Equilibration, chunks
@@ -14,6 +16,7 @@ from ase_ead.liquids.liquid import Liquid, cubic_box
 from ase_ead.liquids.molecules import estimated_molar_volume
 from ase_ead.liquids.solvent import Solvent
 
+CHECKPOINT_S = 10.0
 MIN_NPT_PS = 2.0
 MIN_EDGE = 9.0  # Å
 SUPERCOOLING = 0.85  # the lowest temperature at which a density is simulated, over the melting point
@@ -28,12 +31,14 @@ def build_liquid(
     seed: int = 0,
     equilibration_ps: float = 30.0,
     progress: Callable[[float], None] | None = None,
+    checkpoint: Path | None = None,
 ) -> Liquid:
     """Pack, minimise and equilibrate a cube of about `atoms` atoms.
 
     `components` are names or SMILES with optional mole ratios: ["water:3", "ethanol:1"]. The density is the
     given one, else the measured one, else that of an NPT run at 1 atm for twice `equilibration_ps`.
-    NVT for `equilibration_ps` follows. `progress` receives the fraction done.
+    NVT for `equilibration_ps` follows. `progress` receives the fraction done. With a `checkpoint` file, the
+    same call goes on from where it was interrupted.
     """
     check_temperature(temperature_K)
     check_range("equilibration_ps", equilibration_ps, 0, 100_000)
@@ -43,16 +48,24 @@ def build_liquid(
     edge = (mass_in_box(counts) / (density or typical_density(counts))) ** (1 / 3)
     _check_width(counts, edge)
     npt_ps = 0.0 if density else max(2 * equilibration_ps, MIN_NPT_PS)
-    total, done = (
-        chunks(npt_ps) + chunks(equilibration_ps) + chunks(FINAL_PS, TRUE_STEP_FS),
-        itertools.count(1),
-    )
+    total = chunks(npt_ps) + chunks(equilibration_ps) + chunks(FINAL_PS, TRUE_STEP_FS)
+    job = repr(([(s.smiles, s.parameters.name, n) for s, n in counts], temperature_K, density, seed, total))
+    saved = time.monotonic()
 
     def tick() -> None:
+        nonlocal saved
+        if checkpoint and time.monotonic() - saved > CHECKPOINT_S:
+            write_archive(checkpoint, "equilibration", {"job": job, **box.state()})
+            saved = time.monotonic()
         if progress:
-            progress(next(done) / total)
+            progress(box.done / total)
 
-    box = Equilibration(counts, temperature_K, edge, np.random.default_rng(seed), tick)
+    box = Equilibration(counts, temperature_K, edge, seed, tick)
+    state = _earlier_state(checkpoint, job) if checkpoint else None
+    if state:
+        box.restore(state)
+    else:
+        box.pack()
     if npt_ps:
         box.constant_pressure(npt_ps)
         source += f" ({npt_ps:g} ps of NPT at 1 atm)"
@@ -65,6 +78,15 @@ def build_liquid(
         temperature_K=float(temperature_K),
         density_source=source,
     )
+
+
+def _earlier_state(checkpoint: Path, job: str) -> Arrays | None:
+    """This job's saved state. The file holds no result, so another job's or a damaged one is passed over."""
+    try:
+        state = read_archive(checkpoint, "equilibration")
+    except (EADError, FileNotFoundError):
+        return None
+    return state if str(state["job"]) == job else None
 
 
 def typical_density(components: Components) -> float:

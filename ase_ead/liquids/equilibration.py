@@ -4,8 +4,9 @@ Masses do not change the distribution of positions, so most of the time is spent
 long step. A last short stage has the true masses.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import openmm
@@ -31,15 +32,32 @@ def chunks(picoseconds: float, timestep_fs: float = LONG_STEP_FS) -> int:
 
 @dataclass
 class Equilibration:
-    """The stages, each of which moves `positions` and `edge` on. `tick` is called after every chunk."""
+    """The stages, each of which moves `positions` and `edge` on. `tick` is called after every chunk.
+
+    After `restore`, the stages leave out the chunks that the state has behind it.
+    """
 
     components: Components
     temperature_K: float
     edge: float
-    random: np.random.Generator
+    seed: int
     tick: Callable[[], None]
 
     def __post_init__(self) -> None:
+        self.random = np.random.default_rng(self.seed)
+        self.done = 0  # chunks
+        self._first_edge = self.edge
+        self._volumes: list[float] = []  # after each chunk of NPT
+
+    def state(self) -> dict[str, Any]:
+        return {"positions": self.positions, "edge": self.edge, "done": self.done, "volumes": self._volumes}
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        self.positions, self.edge = state["positions"], float(state["edge"])
+        self.done, self._volumes = int(state["done"]), state["volumes"].tolist()
+        self.random = np.random.default_rng([self.seed, self.done])
+
+    def pack(self) -> None:
         """Pack loosely and squeeze in steps, so that no bond ends up through a ring."""
         target = self.edge
         self.edge *= PACKING_SCALE
@@ -53,8 +71,10 @@ class Equilibration:
 
     def constant_pressure(self, picoseconds: float) -> None:
         """NPT at 1 atm. The box ends at its mean volume over the last two thirds."""
-        start, built_for, volumes = self.edge, np.inf, []
-        for _ in range(chunks(picoseconds)):
+        built_for, volumes = np.inf, self._volumes
+        if self.done > len(volumes):
+            return
+        while self.done < chunks(picoseconds):
             # The cutoff follows the box, so that it always leaves room for 20 % less volume.
             if not 0.97 < self.edge / built_for < 1.03:
                 built_for = self.edge
@@ -65,23 +85,27 @@ class Equilibration:
                 simulation = self._simulation(system)
             self._advance(simulation)
             volumes.append(self.edge**3)
-            if self.edge > BOILED * start:
+            if self.edge > BOILED * self._first_edge:
                 raise EADError(
                     f"The liquid boils at {self.temperature_K:g} K and 1 atm in this force field; "
                     "lower the temperature or give a density."
                 )
+            self.tick()
         self._resize(float(np.mean(volumes[len(volumes) // 3 :]) ** (1 / 3)))
 
     def constant_volume(self, picoseconds: float) -> np.ndarray:
         """Strongly coupled NVT. Returns the velocities."""
         simulation = self._simulation(self._system(cutoff_for(self.edge)))
         simulation.minimise()
-        for _ in range(chunks(picoseconds)):
+        self.done = min(self.done, end := len(self._volumes) + chunks(picoseconds))
+        while self.done < end:
             self._advance(simulation)
+            self.tick()
         system = create_system(self.components, self.edge, cutoff_for(self.edge))
         simulation = self._simulation(system, timestep_fs=TRUE_STEP_FS, friction_per_ps=20.0)
         for _ in range(chunks(FINAL_PS, TRUE_STEP_FS)):
             self._advance(simulation)
+            self.tick()
         return simulation.velocities()
 
     @property
@@ -110,7 +134,7 @@ class Equilibration:
     def _advance(self, simulation: Simulation) -> None:
         simulation.step(CHUNK)
         self.positions, self.edge = simulation.positions(), simulation.edge()
-        self.tick()
+        self.done += 1
 
     def _resize(self, edge: float) -> None:
         """Scale the molecules' centres with the box, and bring them into it."""

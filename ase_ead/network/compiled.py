@@ -23,7 +23,9 @@ _VARYING = Graph._make([(0, 1), (1,), (0, 1), (0, 1), (0, 1, 2), (0, 1, 3), (0, 
 
 
 def has_compiler() -> bool:
-    return shutil.which(os.environ.get("CXX", "clang++" if platform.system() == "Darwin" else "g++")) is not None
+    return (
+        shutil.which(os.environ.get("CXX", "clang++" if platform.system() == "Darwin" else "g++")) is not None
+    )
 
 
 def keep_freed_memory() -> None:

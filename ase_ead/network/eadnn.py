@@ -1,6 +1,5 @@
 """The EAD network: what DFT adds to the model EAD."""
 
-import os
 from dataclasses import dataclass
 
 import torch
@@ -11,10 +10,10 @@ from ase_ead.chemistry import VALENCE
 from ase_ead.network import layers
 from ase_ead.network.ewald import smooth_field, smooth_kernel
 from ase_ead.network.graph import CUTOFF, Graph
-from ase_ead.network.layers import Surroundings, gather, harmonics, lower
+from ase_ead.network.layers import Surroundings, gather, harmonics, vector_part
 
 _ELEMENTS = max(VALENCE) + 1
-_FIELD_SCALE = float(os.environ.get("FS", 4.0))  # Å³: brings the field of dipoles of order one to order one
+_FIELD_SCALE = 4.0  # Å³: brings the field of dipoles of order one to order one
 _OUTPUT_SCALE = 0.05  # e·Å
 
 
@@ -23,7 +22,7 @@ class Architecture:
     channels: int = 32
     bond_hidden: int = 32
     atom_hidden: int = 48
-    layers: str = "bbfbfb"  # after the density layer: b for messages along bonds, f for the field
+    layers: str = "bfbfb"  # after the density layer: b for messages along bonds, f for the long-range field
 
 
 class EADNetwork(nn.Module):
@@ -38,14 +37,12 @@ class EADNetwork(nn.Module):
         channels = architecture.channels
         self.register_buffer("coupling", (layers.clebsch_gordan() if coupling is None else coupling).float())
         self.register_buffer("radii", torch.tensor(covalent_radii[:_ELEMENTS], dtype=torch.float32))
-        self.elements = nn.Parameter(0.5 * torch.randn(_ELEMENTS, 2 * channels))
+        self.elements = nn.Parameter(0.5 * torch.randn(_ELEMENTS, channels))
         self.model_input = layers.weight(1, channels)
-        self.density = layers.DensityConvolution(channels)
+        self.density = layers.DensityConvolution(2 * _ELEMENTS, channels)
         self.convolutions = nn.ModuleList(
-            layers.FieldConvolution(channels)
+            layers.DipoleField(channels)
             if kind == "f"
-            else layers.FieldOnly(channels)
-            if kind == "e"
             else layers.BondConvolution(channels, architecture.bond_hidden)
             for kind in architecture.layers
         )
@@ -57,9 +54,12 @@ class EADNetwork(nn.Module):
     def forward(self, graph: Graph, model_dipoles: Tensor) -> Tensor:
         """(F, n, 3) EADs in e·Å, from model EADs of the same shape."""
         around = self._surroundings(graph)
-        own, shown = gather(self.elements, graph.numbers.flatten()).chunk(2, -1)
-        s, v, t = self.density(shown, around)
-        x = [s + own[:, None], v + model_dipoles.reshape(-1, 3, 1) * self.model_input, t]
+        s, v, t = self.density(around)
+        x = [
+            s + gather(self.elements, graph.numbers.reshape(-1, 1)),
+            v + model_dipoles.reshape(-1, 3, 1) * self.model_input,
+            t,
+        ]
         for convolution, interaction in zip(self.convolutions, self.interactions, strict=True):
             x = interaction(convolution(x, around))
         correction = _OUTPUT_SCALE * (x[1] * self.readout.T).sum(-1).view_as(model_dipoles)
@@ -83,38 +83,41 @@ class EADNetwork(nn.Module):
 
         smooth = smooth_field(graph.positions, graph.wavevectors, graph.wave_weights)
         near = _short_range_kernel(distances, own, pair_harmonics)
+        to_vectors = vector_part(self.coupling, layers.DIPOLES)
         present = (graph.numbers > 0)[..., None, None]
 
         def field(dipoles: Tensor) -> Tensor:
             far = smooth(dipoles.reshape(frames, places, 3, -1) * present).flatten(0, 1)
-            summed = (near @ gather(dipoles.flatten(1), neighbours)).unflatten(2, (3, -1))
-            return _FIELD_SCALE * (far + summed[:, 0] + lower(summed[:, 1:], self.coupling))
+            products = near @ gather(dipoles.flatten(1), neighbours)
+            return _FIELD_SCALE * (far + (products.flatten(1) @ to_vectors).view_as(dipoles))
 
         return Surroundings(
-            neighbours=neighbours,
-            pair_basis=_pair_basis(distances, own),
+            pair_kinds=2 * gather(graph.numbers.flatten(), neighbours) + own.long(),
+            pair_basis=_pair_basis(distances),
             pair_harmonics=pair_harmonics,
             bonds=graph.bonds,
             incoming=graph.incoming.flatten(0, 1),
             bond_basis=bond_basis,
-            bond_harmonics=harmonics(bond_directions.T[None], self.coupling).permute(2, 1, 0).contiguous().split(layers.SIZES, 1),
+            bond_harmonics=harmonics(bond_directions.T[None], self.coupling)
+            .permute(2, 1, 0)
+            .contiguous()
+            .split(layers.SIZES, 1),
             bond_coupling=(bond_directions @ self.coupling.flatten(1)).view(-1, 3, 5, 1),
-            coupling=self.coupling,
             field=field,
         )
 
 
 def _envelope(distances: Tensor) -> Tensor:
     """Falls from 1 to 0, with zero slope, at the cutoff."""
-    return (1 - (distances / CUTOFF) ** 8).square()
+    return (1 - (distances / CUTOFF).square().square().square()).square()
 
 
-def _pair_basis(distances: Tensor, own: Tensor) -> Tensor:
-    """Gaussians in ln r that fade as 1/r², once for all pairs and once more for those within a molecule."""
-    centres = torch.linspace(0.1, 1.6, layers.PAIR_BASIS // 2, dtype=distances.dtype, device=distances.device)
-    gaussians = torch.exp(-12 * (distances.log()[..., None] - centres).square())
-    fade = _envelope(distances) / (1 + (distances / 1.8) ** float(os.environ.get("FD", 3)))
-    return (gaussians[:, :, None] * torch.stack([fade, fade * own], -1)[..., None]).flatten(2)
+def _pair_basis(distances: Tensor) -> Tensor:
+    """Gaussians in ln r that fade as 1/r³, as a neighbour's influence does."""
+    centres = torch.linspace(0.1, 1.6, layers.PAIR_BASIS, dtype=distances.dtype, device=distances.device)
+    fade = _envelope(distances) / (1 + (distances / 1.8) ** 3)
+    # The floor keeps the far tails from becoming denormal numbers, which are slow.
+    return torch.exp(-12 * (distances.log()[..., None] - centres).square().clamp(max=1.5)) * fade[..., None]
 
 
 def _short_range_kernel(distances: Tensor, own: Tensor, pair_harmonics: Tensor) -> Tensor:

@@ -11,17 +11,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ase_ead.chemistry import Topology
+from ase_ead.chemistry import NeighbourSearch, Topology
 from ase_ead.chemistry.topology import check_elements
 from ase_ead.errors import EADError, StructureError
 from ase_ead.huckel import HuckelModel
 from ase_ead.network import compiled
 from ase_ead.network.eadnn import EADNetwork
-from ase_ead.network.graph import Graph, bond_fields, frame_fields, prepare_frame
+from ase_ead.network.graph import CUTOFF, Graph, bond_fields, frame_fields, prepare_frame
 from ase_ead.network.model_file import Model
 
 # The network is fastest on what fits the CPU's cache; the model EAD's small matrices want larger batches.
 _BATCH_ATOMS, _NETWORK_ATOMS = 6400, 800
+_SKIN = 0.8  # Å
 _COMPILE_AFTER_SECONDS = 60.0  # of uncompiled evaluation: about what compiling takes
 
 
@@ -57,6 +58,7 @@ class Evaluator:
         self._device, self._dtype = torch_device(device), dtype
         self._network = network_for(model, topology.numbers, self._device, dtype)
         self._huckel = HuckelModel(topology, self._device)
+        self._search = NeighbourSearch(CUTOFF, _SKIN)
         self._bond_fields: dict[int, list[Tensor]] = {}
         self._compilable = dtype == torch.float32
         self._compiled = compiled.load(self._package) if self._compilable else None
@@ -91,9 +93,11 @@ class Evaluator:
 
     def born_charges(self, positions: np.ndarray, cell: np.ndarray) -> np.ndarray:
         """Z[i, a, b] = dM_a / dr_ib of one frame, in e."""
-        frame = prepare_frame(self.topology, positions, cell)
+        frame = prepare_frame(self.topology, positions, cell, self._search)
         with torch.enable_grad():
-            move = torch.zeros(1, *positions.shape, dtype=torch.float64, device=self._device, requires_grad=True)
+            move = torch.zeros(
+                1, *positions.shape, dtype=torch.float64, device=self._device, requires_grad=True
+            )
             model_dipoles = self._huckel.atomic_dipoles(torch.from_numpy(frame[0]).to(self._device) + move)
             graph = self._graph([frame]).displaced(move.to(self._dtype))
             dipole = self._network(graph, model_dipoles.to(self._dtype)).sum((0, 1))
@@ -106,7 +110,7 @@ class Evaluator:
         frames = []
         for index, frame in enumerate(zip(positions, cells, strict=True)):
             with _frames_from(index):
-                frames.append(prepare_frame(self.topology, *frame))
+                frames.append(prepare_frame(self.topology, *frame, self._search))
         whole = torch.from_numpy(np.stack([frame[0] for frame in frames])).to(self._device)
         model_dipoles = self._huckel.atomic_dipoles(whole).to(self._dtype)
         network = self._compiled or self._network

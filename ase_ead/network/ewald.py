@@ -17,10 +17,12 @@ SMEARING = 1.6  # Å, the width of the Gaussian dipoles that make the smooth fie
 MAX_WAVENUMBER = 2.2  # 1/Å, where that Gaussian has fallen to 0.002
 MAX_VOLUME = 100.0**3  # Å³
 MAX_WAVES_TIMES_ATOMS = 2e8
-_VACUUM = 20.0  # Å between the images of a slab or wire
+_VACUUM = 40.0  # Å between the images of a slab or wire
 
 
-def reciprocal_lattice(positions: np.ndarray, cell: np.ndarray, pbc: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def reciprocal_lattice(
+    positions: np.ndarray, cell: np.ndarray, pbc: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Wavevectors (W, 3) of half the reciprocal lattice, and their weights 8π exp(−k²σ²/2) / (V k²).
 
     A slab or wire is repeated behind vacuum. Vanishing wavevectors along the open directions then restore
@@ -29,9 +31,13 @@ def reciprocal_lattice(positions: np.ndarray, cell: np.ndarray, pbc: np.ndarray)
     if not pbc.any():
         return np.zeros((0, 3)), np.zeros(0)
     if not pbc.all():
-        cell = np.where(pbc[:, None], cell, cell * (np.ptp(positions @ cell[~pbc].T, axis=0).max() + _VACUUM))
+        across = (positions - positions.mean(axis=0)) @ cell[~pbc].T
+        cell = np.where(pbc[:, None], cell, cell * (2 * np.linalg.norm(across, axis=1).max() + _VACUUM))
     volume = abs(np.linalg.det(cell))
-    if volume > MAX_VOLUME or len(positions) * volume * MAX_WAVENUMBER**3 / (12 * pi**2) > MAX_WAVES_TIMES_ATOMS:
+    if (
+        volume > MAX_VOLUME
+        or len(positions) * volume * MAX_WAVENUMBER**3 / (12 * pi**2) > MAX_WAVES_TIMES_ATOMS
+    ):
         raise StructureError(
             f"A cell of {volume:.3g} Å³ with {len(positions)} atoms is over the limit of the long-range sum: "
             "remove vacuum, or set pbc=False for a molecule or cluster."
@@ -53,7 +59,9 @@ def _waves(cell_bytes: bytes, pbc: tuple[bool, ...]) -> tuple[np.ndarray, np.nda
     weights = 8 * pi / volume * np.exp(-squares * SMEARING**2 / 2) / squares * taper
     normals = cell[~np.array(pbc)]
     normals = 1e-5 * normals / np.linalg.norm(normals, axis=1, keepdims=True)
-    return np.vstack([waves, normals]), np.append(weights, [4e10 * pi / volume / len(normals) for _ in normals])
+    return np.vstack([waves, normals]), np.append(
+        weights, [4e10 * pi / volume / len(normals) for _ in normals]
+    )
 
 
 def smooth_field(positions: Tensor, wavevectors: Tensor, weights: Tensor) -> Callable[[Tensor], Tensor]:
@@ -79,12 +87,13 @@ def smooth_field(positions: Tensor, wavevectors: Tensor, weights: Tensor) -> Cal
     k, weights = wavevectors.mT[:, :, None], weights[:, None, None]
 
     def over_waves(dipoles: Tensor) -> Tensor:
-        field = torch.zeros_like(dipoles)
-        for wave in waves:
-            structure = (dipoles.flatten(2).mT @ wave).unflatten(1, (3, -1))
-            amplitudes = k * weights * (k * structure).sum(1, keepdim=True)
-            field = field - (wave @ amplitudes.flatten(1, 2).mT).view_as(dipoles)
-        return field
+        # Rows of dipoles against the wide matrices: BLAS is twice as fast this way round.
+        rows = dipoles.flatten(2).mT
+        structure = [(k * (rows @ wave).unflatten(1, (3, -1))).sum(1, keepdim=True) for wave in waves]
+        even, odd = (
+            (k * weights * s).flatten(1, 2) @ wave.mT for s, wave in zip(structure, waves, strict=True)
+        )
+        return -(even + odd).mT.reshape(dipoles.shape)
 
     return over_waves
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ase_ead.chemistry import Topology, find_neighbours
+from ase_ead.chemistry import NeighbourSearch, Topology
 from ase_ead.errors import StructureError
 from ase_ead.network.ewald import reciprocal_lattice
 
@@ -39,12 +39,14 @@ class Graph(NamedTuple):
         return self._replace(positions=self.positions + displacements, vectors=self.vectors + change * filled)
 
 
-def prepare_frame(topology: Topology, positions: np.ndarray, cell: np.ndarray) -> tuple[np.ndarray, ...]:
+def prepare_frame(
+    topology: Topology, positions: np.ndarray, cell: np.ndarray, search: NeighbourSearch | None = None
+) -> tuple[np.ndarray, ...]:
     """Check a frame and return its fields of `Graph`, from `positions` on."""
     if len(positions) > MAX_ATOMS:
         raise StructureError(f"{len(positions)} atoms are over the limit of {MAX_ATOMS}: use a smaller cell.")
     whole, cell = topology.make_whole(positions, cell)
-    neighbours = find_neighbours(whole, cell, topology.pbc, CUTOFF)
+    neighbours = (search or NeighbourSearch(CUTOFF))(whole, cell, topology.pbc)
     topology.check_contacts(neighbours)
     own = topology.molecules[neighbours.index] == topology.molecules[:, None]
     if topology.pbc.any():

@@ -9,15 +9,15 @@ from torch.nn.functional import silu
 
 Features = Sequence[Tensor]
 SIZES = (1, 3, 5)
-PAIR_BASIS, BOND_BASIS = 16, 4
-SOURCES = 8  # scalars, and vectors, that an atom shows to its neighbours
+PAIR_BASIS, BOND_BASIS = 8, 4
+DENSITIES = 4  # learned mixtures of the kinds of neighbour, at each radius
 DIPOLES = 4  # learned dipoles whose field reaches everywhere
 
 
 class Surroundings(NamedTuple):
     """The geometry of A atoms with K neighbour slots and E directed bonds, shared by all layers."""
 
-    neighbours: Tensor  # (A, K)
+    pair_kinds: Tensor  # (A, K) twice the neighbour's atomic number, plus 1 within the molecule
     pair_basis: Tensor  # (A, K, PAIR_BASIS), zero in empty slots
     pair_harmonics: Tensor  # (A, 9, K)
     bonds: Tensor  # (2, E)
@@ -25,7 +25,6 @@ class Surroundings(NamedTuple):
     bond_basis: Tensor  # (E, BOND_BASIS)
     bond_harmonics: Features  # (E, 2ℓ+1, 1)
     bond_coupling: Tensor  # (E, 3, 5, 1): the product with the bond's direction, between ℓ = 1 and ℓ = 2
-    coupling: Tensor  # (3, 3, 5) Clebsch-Gordan coefficients
     field: Callable[[Tensor], Tensor]  # dipoles (A, 3, DIPOLES) -> their field at other molecules
 
 
@@ -41,14 +40,20 @@ def clebsch_gordan() -> Tensor:
 
 def harmonics(directions: Tensor, coupling: Tensor) -> Tensor:
     """Spherical harmonics up to ℓ = 2, each of norm 1: (A, 3, K) -> (A, 9, K)."""
-    products = (directions[:, :, None] * directions[:, None]).flatten(1, 2)
-    second = 1.5**0.5 * coupling.flatten(0, 1).T @ products
+    x, y, z = directions[:, :, None].unbind(1)
+    c = 1.5**0.5 * coupling[..., None]
+    second = (
+        x * (c[0, 0] * x + 2 * c[0, 1] * y + 2 * c[0, 2] * z)
+        + y * (c[1, 1] * y + 2 * c[1, 2] * z)
+        + c[2, 2] * z * z
+    )
     return torch.cat([torch.ones_like(directions[:, :1]), directions, second], 1)
 
 
-def lower(products: Tensor, coupling: Tensor) -> Tensor:
-    """The vector part (A, 3, C) of products (A, 5, 3, C) of a rank-2 tensor and a vector."""
-    return (coupling.mT.flatten(1)[..., None] * products.flatten(1, 2)[:, None]).sum(2)
+def vector_part(coupling: Tensor, channels: int) -> Tensor:
+    """The matrix that takes products of ℓ = 0 and ℓ = 2 with vectors, (6, 3, C) flattened, to vectors (3, C)."""
+    paths = torch.cat([torch.eye(3).to(coupling)[None], coupling.permute(2, 1, 0)]).flatten(0, 1)
+    return torch.kron(paths, torch.eye(channels).to(coupling))
 
 
 def gather(values: Tensor, index: Tensor) -> Tensor:
@@ -81,7 +86,9 @@ class Gates(nn.Module):
         self.channels = channels
 
     def forward(self, invariants: Sequence[Tensor]) -> Sequence[Tensor]:
-        hidden = silu(torch.cat(list(invariants), -1) @ self.first + self.first_bias)
+        hidden = torch.cat(list(invariants), -1) @ self.first + self.first_bias
+        # Bounded gates keep the layers from multiplying up to a polynomial of huge degree on unusual input.
+        hidden = silu(hidden * (1 + 0.25 * hidden.square().mean(-1, keepdim=True)).rsqrt())
         return (hidden @ self.second + self.second_bias)[:, None].split(self.channels, -1)
 
 
@@ -125,51 +132,28 @@ class BondConvolution(nn.Module):
         return [old + new for old, new in zip(x, self.mix(sums), strict=True)]
 
 
-def moments(sources: Tensor, radial: Tensor, around: Surroundings) -> Tensor:
-    """Σ_j Y_ℓm(r̂_ij) R_c(r_ij) source_jc, (A, 9, C): one matrix product over the neighbour table."""
-    return around.pair_harmonics @ (around.pair_basis @ radial * gather(sources, around.neighbours))
-
-
 class DensityConvolution(nn.Module):
-    """The first layer: the density of the elements around each atom."""
+    """The first layer: Σ_j Y_ℓm(r̂_ij) R_c(r_ij, kind of j), as one matrix product over the neighbour table."""
+
+    def __init__(self, kinds: int, channels: int) -> None:
+        super().__init__()
+        self.kinds = nn.Parameter(0.35 * torch.randn(kinds, DENSITIES * PAIR_BASIS))
+        self.mix = Linear([DENSITIES * PAIR_BASIS] * 3, channels)
+
+    def forward(self, around: Surroundings) -> Features:
+        radial = (
+            gather(self.kinds, around.pair_kinds).unflatten(2, (DENSITIES, -1))
+            * around.pair_basis[:, :, None]
+        )
+        return self.mix((around.pair_harmonics @ radial.flatten(2)).split(SIZES, 1))
+
+
+class DipoleField(nn.Module):
+    """The long-range layer: each atom carries learned dipoles, and feels those of all other molecules."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.radial = weight(PAIR_BASIS, channels)
-        self.mix = Linear([channels] * 3, channels)
-
-    def forward(self, elements: Tensor, around: Surroundings) -> Features:
-        return self.mix(moments(elements, self.radial, around).split(SIZES, 1))
-
-
-class FieldOnly(nn.Module):
-    def __init__(self, channels: int) -> None:
-        super().__init__()
-        self.vectors, self.mix = weight(channels, DIPOLES), weight(DIPOLES, channels, 0.5)
+        self.dipoles, self.response = weight(channels, DIPOLES), weight(DIPOLES, channels, 0.5)
 
     def forward(self, x: Features, around: Surroundings) -> Features:
-        return [x[0], x[1] + around.field(x[1] @ self.vectors) @ self.mix, x[2]]
-
-
-class FieldConvolution(nn.Module):
-    """What other atoms do to an atom: learned contacts within the cutoff, and the field of learned dipoles."""
-
-    def __init__(self, channels: int) -> None:
-        super().__init__()
-        self.scalars, self.vectors = weight(channels, SOURCES), weight(channels, SOURCES + DIPOLES)
-        self.radial = weight(PAIR_BASIS, 2 * SOURCES)
-        self.mix = Linear([2 * SOURCES, 3 * SOURCES + DIPOLES, 2 * SOURCES], channels, 0.5)
-
-    def forward(self, x: Features, around: Surroundings) -> Features:
-        vectors, dipoles = (x[1] @ self.vectors).split([SOURCES, DIPOLES], -1)
-        sources = torch.cat([x[0] @ self.scalars, vectors], 1).flatten(1)
-        radial = torch.cat([self.radial[:, :SOURCES], self.radial[:, SOURCES:].repeat(1, 3)], 1)
-        summed = moments(sources, radial, around).unflatten(2, (4, SOURCES))
-        # The products with the neighbours' vectors are coupled after the sum, once for each atom.
-        s, v = summed[:, :, 0].split(SIZES, 1), summed[:, :, 1:].split(SIZES, 1)
-        coupling = around.coupling[..., None]
-        trace = v[1].diagonal(0, 1, 2).sum(-1)[:, None]
-        lowered = lower(v[2], around.coupling)
-        raised = (coupling * v[1][:, :, :, None]).sum((1, 2))
-        paths = [[s[0], trace], [s[1], v[0][:, 0], lowered, around.field(dipoles)], [s[2], raised]]
-        return [old + new for old, new in zip(x, self.mix([torch.cat(p, -1) for p in paths]), strict=True)]
+        return [x[0], x[1] + around.field(x[1] @ self.dipoles) @ self.response, x[2]]

@@ -49,7 +49,9 @@ def load_model(path: str | Path | None = None) -> Model:
     tensors, description, digest = read_tensors(path, "model")
     if description["gauge"] != GAUGE:
         raise EADError(f"{path} is in gauge {description['gauge']}, not {GAUGE}: upgrade ase-ead.")
-    with torch.random.fork_rng(devices=[]):  # building a network draws weights; the caller's seed stays as it is
+    with torch.random.fork_rng(
+        devices=[]
+    ):  # building a network draws weights; the caller's seed stays as it is
         network = EADNetwork(Architecture(**description["architecture"]), tensors["coupling"])
     network.float().load_state_dict(tensors)
     return Model(network.requires_grad_(False), ModelInfo(**description["info"], digest=digest))
@@ -68,7 +70,7 @@ def read_tensors(path: str | Path, kind: str) -> tuple[dict[str, Tensor], dict, 
     """The tensors, description and checksum of a file from `write_tensors`."""
     if not Path(path).is_file():
         raise EADError(f"The {kind} file {path} does not exist: check the path.")
-    remedy = "restore it from a copy, or make it again with `ase-ead train`"
+    remedy = "restore it from a copy, or make it again with `ase-ead train --overwrite`"
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}

@@ -96,7 +96,9 @@ def collate(examples: Sequence[Example], device: torch.device) -> Batch:
 def _example(atoms: Atoms, keys: LabelKeys) -> Example:
     for field, known in (("label_format", LABEL_FORMAT), ("gauge", GAUGE)):
         if not np.array_equal(atoms.info.get(field, known), known):
-            raise EADError(f"Its {field} is {atoms.info[field]}, not {known}: upgrade ase-ead, or label it again.")
+            raise EADError(
+                f"Its {field} is {atoms.info[field]}, not {known}: upgrade ase-ead, or label it again."
+            )
     topology = Topology.from_atoms(atoms)
     frame = prepare_frame(topology, atoms.positions, atoms.cell.array)
     model_dipoles = HuckelModel(topology).atomic_dipoles(torch.from_numpy(frame[0])[None])[0].numpy()
@@ -124,10 +126,14 @@ def _labels(atoms: Atoms, keys: LabelKeys) -> tuple[np.ndarray | None, np.ndarra
     def find(key: str, shape: tuple[int, ...], option: str) -> np.ndarray:
         if key not in fields:
             others = ", ".join(name for name in fields if name not in ("numbers", "positions")) or "nothing"
-            raise EADError(f"It has no {key!r} (it has {others}): give {option}, or run `ase-ead label` on it.")
+            raise EADError(
+                f"It has no {key!r} (it has {others}): give {option}, or run `ase-ead label` on it."
+            )
         value = np.asarray(fields[key])
         if value.shape != shape or value.dtype.kind not in "fi" or not np.isfinite(value).all():
-            raise EADError(f"Its {key!r} is not finite numbers of shape {shape}: check the file and {option}.")
+            raise EADError(
+                f"Its {key!r} is not finite numbers of shape {shape}: check the file and {option}."
+            )
         return value * unit
 
     if keys.ead is None and EAD_KEY not in fields:
@@ -146,7 +152,9 @@ _guide = cache(load_model)
 
 def _unfold(dipole: np.ndarray, atoms: Atoms, topology: Topology) -> np.ndarray:
     """A Berry-phase dipole is known up to e times a lattice vector: take the branch nearest the bundled model."""
-    expected = Evaluator(_guide(), topology).atomic_dipoles(atoms.positions[None], atoms.cell.array[None]).sum(1)[0]
+    expected = (
+        Evaluator(_guide(), topology).atomic_dipoles(atoms.positions[None], atoms.cell.array[None]).sum(1)[0]
+    )
     cell = reduce_cell(atoms.cell.array, atoms.pbc)
     quanta = (dipole - expected) @ np.linalg.inv(cell) * atoms.pbc
     if np.abs(quanta - np.rint(quanta)).max() > _AMBIGUOUS:

@@ -38,7 +38,9 @@ class Settings:
     def __post_init__(self) -> None:
         weights = self.cell_weight, self.atomic_weight, self.molecular_weight
         if min(self.epochs, self.batch_atoms) < 1 or self.seed < 0 or not (min(weights) >= 0 < sum(weights)):
-            raise EADError("Epochs and batch size must be positive, the seed and the loss weights not negative.")
+            raise EADError(
+                "Epochs and batch size must be positive, the seed and the loss weights not negative."
+            )
 
 
 def fit(
@@ -47,8 +49,13 @@ def fit(
     checkpoint: Path,
     device: torch.device,
     progress: Callable[[int, float], None],
+    *,
+    overwrite: bool = False,
 ) -> EADNetwork:
-    """Train a network, going on from `checkpoint` if it exists. `progress` gets each epoch's number and loss."""
+    """Train a network, going on from `checkpoint` if it exists. `progress` gets each epoch's number and loss.
+
+    The checkpoint of another job is refused, or with `overwrite` replaced.
+    """
     keep_freed_memory()
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
@@ -56,7 +63,12 @@ def fit(
     optimiser = Soap(network.parameters(), settings.weight_decay)
     state = network.state_dict() | optimiser.state
     job = {"settings": asdict(settings), "labels": _digest(examples)}
-    first_epoch, first_batch = _resume(checkpoint, job, state) if checkpoint.exists() else (0, 0)
+    try:
+        first_epoch, first_batch = _resume(checkpoint, job, state) if checkpoint.exists() else (0, 0)
+    except EADError:
+        if not overwrite:
+            raise
+        first_epoch, first_batch = 0, 0
 
     long = sum(map(len, examples)) * (settings.epochs - first_epoch) > _WORTH_COMPILING
     forward = torch.compile(network, dynamic=True) if long and has_compiler() else network

@@ -43,7 +43,9 @@ def label(
 ) -> Campaign:
     """Label every frame that `out` does not hold yet, `jobs` at a time (by default, one on each core)."""
     out = Path(out)
-    frames = {out / f"{structure_key(atoms)}.extxyz": (name, atoms) for name, atoms in read_structures(structures)}
+    frames = {
+        out / f"{structure_key(atoms)}.extxyz": (name, atoms) for name, atoms in read_structures(structures)
+    }
     waiting = {path: frame for path, frame in frames.items() if not path.exists()}
     if any(atoms.pbc.all() for _, atoms in waiting.values()):
         find_cp2k()
@@ -51,14 +53,18 @@ def label(
     campaign = Campaign(total=len(frames), found=len(frames) - len(waiting))
     progress(campaign)
 
-    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
+    cores = (
+        sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
+    )
     jobs = jobs or len(cores)
     free: SimpleQueue[int] = SimpleQueue()
     for job in range(jobs):
         free.put(cores[job % len(cores)])
     pool = ThreadPoolExecutor(jobs, initializer=lambda: _claim(free.get()))
     try:
-        names = {pool.submit(label_frame, atoms, path, max_cycles): name for path, (name, atoms) in waiting.items()}
+        names = {
+            pool.submit(label_frame, atoms, path, max_cycles): name for path, (name, atoms) in waiting.items()
+        }
         for future in as_completed(names):
             try:
                 future.result()
@@ -75,17 +81,25 @@ def label_frame(atoms: Atoms, path: Path, max_cycles: int) -> None:
     """Run DFT on one frame, project it and write its label file."""
     periodic = atoms.pbc.all()
     if atoms.pbc.any() and not periodic:
-        raise EADError("Slabs and wires cannot be labelled: add vacuum and make the cell periodic in all directions.")
+        raise EADError(
+            "Slabs and wires cannot be labelled: add vacuum and make the cell periodic in all directions."
+        )
     if len(atoms) > (limit := MAX_PERIODIC_ATOMS if periodic else MAX_ISOLATED_ATOMS):
-        raise EADError(f"{len(atoms)} atoms are over the limit of {limit} for DFT: label a smaller structure.")
+        raise EADError(
+            f"{len(atoms)} atoms are over the limit of {limit} for DFT: label a smaller structure."
+        )
     topology = Topology.from_atoms(atoms)
     if periodic and atoms.cell.volume > MAX_VOLUME:
-        raise EADError(f"The cell is over the limit of {MAX_VOLUME:.0f} Å³ for DFT: shrink it, or set pbc=False.")
+        raise EADError(
+            f"The cell is over the limit of {MAX_VOLUME:.0f} Å³ for DFT: shrink it, or set pbc=False."
+        )
     whole = Atoms(atoms.numbers, pbc=atoms.pbc)
     whole.positions, whole.cell = topology.make_whole(atoms.positions, atoms.cell.array)
     wavefunction = (run_cp2k if periodic else run_pyscf)(whole, max_cycles=max_cycles)
     projection = project(whole, topology, wavefunction)
-    write_label(path, atoms, projection.atomic_dipoles, wavefunction.level, projection.smallest_singular_value)
+    write_label(
+        path, atoms, projection.atomic_dipoles, wavefunction.level, projection.smallest_singular_value
+    )
 
 
 def _claim(core: int) -> None:

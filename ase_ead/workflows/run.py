@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -16,7 +17,7 @@ from ase_ead.dielectric.settings import require_between
 from ase_ead.errors import EADError
 from ase_ead.liquids import Liquid, build_liquid
 from ase_ead.liquids.composition import Components, compose
-from ase_ead.network import Evaluator, load_model
+from ase_ead.network import Evaluator, load_model, save_model
 from ase_ead.workflows import run_folder
 from ase_ead.workflows.run_production import Production, Progress
 from ase_ead.workflows.run_results import RunResult, untrained_warning, write_results
@@ -69,9 +70,13 @@ def run_liquid(
         round(ps * 1000 / frame_interval_fs),
         sum(len(s.numbers) * n for s, n in settings.components),
     )
+    folder = settings.default_folder() if out is None else Path(out)
+    # A run goes on with the model that it began with, even if the bundled one has changed since.
+    if model is None and not overwrite and (folder / run_folder.MODEL).is_file():
+        loaded = load_model(folder / run_folder.MODEL)
+        settings = replace(settings, model=loaded.info)
     # Refuses foreign elements and devices now, and can be compiled before the liquid exists.
     early = Evaluator(loaded, Topology.from_atoms(_one_of_each(settings.components)), device)
-    folder = settings.default_folder() if out is None else Path(out)
 
     def begin(report: Callable[[float], None]) -> Production:
         liquid = build_liquid(
@@ -82,11 +87,14 @@ def run_liquid(
             seed=seed,
             equilibration_ps=equilibration_ps,
             progress=report,
+            checkpoint=folder / run_folder.EQUILIBRATION,
         )
         run_folder.start_anew(folder, settings.stored())
         liquid.save(folder / run_folder.LIQUID)
+        save_model(folder / run_folder.MODEL, loaded)
         production = Production(folder, settings, liquid, started)
         production.checkpoint()
+        (folder / run_folder.EQUILIBRATION).unlink(missing_ok=True)
         return production
 
     with run_folder.locked(folder), _core_left_for_md():

@@ -17,9 +17,10 @@ VERSION = 1
 LOCK, SETTINGS, LIQUID, FORCE_FIELD = ".ase-ead.lock", "run.json", "liquid.json", "force-field"
 DIPOLES, COARSE_DIPOLES, SPECTRUM = "dipoles.csv", "dipoles-coarse.csv", "spectrum.csv"
 SUMMARY, REPORT, PICTURE = "summary.json", "report.html", "spectrum.png"
+MODEL, EQUILIBRATION = "model.safetensors", "equilibration.npz"
 CHECKPOINTS = ("checkpoint.npz", "checkpoint.backup.npz")
 _TABLES = (DIPOLES, COARSE_DIPOLES, SPECTRUM)
-_FILES = (SETTINGS, LIQUID, *CHECKPOINTS, SUMMARY, REPORT, PICTURE, *_TABLES)
+_FILES = (SETTINGS, LIQUID, MODEL, *CHECKPOINTS, SUMMARY, REPORT, PICTURE, *_TABLES)
 _ELSEWHERE = "choose another --out, or start anew here with --overwrite"
 
 
@@ -48,14 +49,14 @@ def locked(folder: Path) -> Iterator[None]:
 def _leftovers(folder: Path) -> list[Path]:
     """The temporary files of writers that were killed."""
     temporaries = [*folder.glob(".*"), *folder.glob(f"{FORCE_FIELD}/.*")]
-    return [path for path in temporaries if re.sub(r"^\.\d+\.", "", path.name) in _FILES]
+    return [path for path in temporaries if re.sub(r"^\.\d+\.", "", path.name) in (*_FILES, EQUILIBRATION)]
 
 
 def holds_run(folder: Path, settings: dict[str, Any]) -> bool:
     """Whether there is a run to resume. Anything but that or an empty folder is refused."""
     path = folder / SETTINGS
     if not path.exists():
-        if set(folder.iterdir()) - {folder / LOCK, *_leftovers(folder)}:
+        if set(folder.iterdir()) - {folder / LOCK, folder / EQUILIBRATION, *_leftovers(folder)}:
             raise EADError(f"{folder} holds other files; {_ELSEWHERE}.")
         return False
     try:

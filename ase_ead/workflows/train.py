@@ -50,10 +50,7 @@ def train(
     checkpoint = out.with_name(out.name + ".checkpoint")
     try:
         with FileLock(out.with_name(f".{out.name}.lock"), blocking=False):
-            # With an earlier model still in place, the checkpoint is that of an interrupted --overwrite.
-            if overwrite and not out.exists():
-                checkpoint.unlink(missing_ok=True)
-            network = fit(training, settings, checkpoint, where, progress)
+            network = fit(training, settings, checkpoint, where, progress, overwrite=overwrite)
             info = ModelInfo(
                 elements=[chemical_symbols[z] for z in sorted(_elements(training))],
                 level="; ".join(sorted({example.level for example in training})),
