@@ -1,5 +1,6 @@
 """Reading users' structure files."""
 
+import io
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -24,11 +25,28 @@ def read_structures(paths: Sequence[str | Path]) -> Iterator[tuple[str, Atoms]]:
 
 def _read(path: Path) -> list[Atoms]:
     try:
-        frames = ase.io.read(path, ":", do_not_split_by_at_sign=True)
+        if path.suffix.lower() in (".xyz", ".extxyz"):
+            lines = path.read_text(encoding="utf-8-sig", errors="replace").split("\n")
+            frames = [ase.io.read(io.StringIO(text), format="extxyz") for text in _xyz_frames(lines)]
+        else:
+            frames = ase.io.read(path, ":", do_not_split_by_at_sign=True)
     except Exception as error:  # ASE's readers raise whatever their parsing runs into
+        reason = " ".join(f"{type(error).__name__}: {error}".split())
         raise EADError(
-            f"{path} is not a structure file that ASE can read ({error!r}): check its format."
+            f"{path} is not a structure file that ASE can read ({reason}): check its format."
         ) from error
     if not frames:
-        raise EADError(f"{path} holds no structures: check its format.")
+        raise EADError(f"{path} holds no structures: check the file.")
     return list(frames)
+
+
+def _xyz_frames(lines: list[str]) -> Iterator[str]:
+    """The text of each frame. ASE alone would silently stop at a blank line between two."""
+    start = 0
+    while start < len(lines):
+        if not (count := lines[start].strip()):
+            start += 1
+        elif count.isdecimal():
+            yield "\n".join(lines[start : (start := start + int(count) + 2)])
+        else:
+            raise ValueError(f"line {start + 1} should hold the number of atoms, and has {count[:40]!r}")

@@ -60,18 +60,8 @@ def test_a_chain_longer_than_the_cell_is_made_whole():
 
 @pytest.mark.parametrize(
     "smiles",
-    [
-        "[CH3]",
-        "[OH-]",
-        "[OH3+]",
-        "[NH4+]",
-        "CC(=O)[O-]",
-        "[O-]C([O-])=O",
-        "[NH3+]CC(=O)[O-]",
-        "[CH2]",
-        "[Cl-]",
-    ]
-    + ["[CH2]c1ccccc1", "[O]c1ccccc1", "[N]=O", "CS(=O)(=O)[O-]", "c1cc[nH+]cc1", "[CH2]c1cccc([CH2])c1"],
+    """[CH3] [OH-] [OH3+] [NH4+] CC(=O)[O-] [O-]C([O-])=O [NH3+]CC(=O)[O-] [CH2] [Cl-] [CH2]c1ccccc1 [N]=O
+    [O]c1ccccc1 CS(=O)(=O)[O-] c1cc[nH+]cc1 [CH2]c1cccc([CH2])c1""".split(),
 )
 def test_ions_and_radicals_are_refused_by_name(smiles):
     with pytest.raises(EADError, match=r"atoms? [A-Z]l?\d.*radicals|Too many bonds on atom O0"):

@@ -11,7 +11,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from ase_ead import EADError
-from ase_ead.chemistry import Topology
+from ase_ead.chemistry import Topology, reduce_cell
 from ase_ead.errors import StructureError
 from ase_ead.network import Evaluator, compiled, layers, load_model, save_model
 from ase_ead.network.ewald import SMEARING, reciprocal_lattice, smooth_field
@@ -40,7 +40,8 @@ def test_harmonics_and_products_are_e3nns(model):
 
 
 def field(positions, dipoles, cell, pbc):
-    waves, weights = reciprocal_lattice(positions, cell, np.array(pbc, bool))
+    pbc = np.array(pbc, bool)
+    waves, weights = reciprocal_lattice(positions, reduce_cell(cell, pbc), pbc)
     inputs = (torch.tensor(array)[None] for array in (positions, waves, weights))
     return smooth_field(*inputs)(torch.tensor(dipoles)[None, ..., None])[0, ..., 0].numpy()
 

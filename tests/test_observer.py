@@ -12,7 +12,7 @@ from molecules import DATA, from_smiles
 
 from ase_ead import DielectricAccumulator, DielectricObserver, EADCalculator, EADError
 from ase_ead.chemistry import Topology
-from ase_ead.dielectric.archive import read_archive, write_archive
+from ase_ead.dielectric.archive import read_archive
 from ase_ead.engines.history import History
 from ase_ead.engines.refraction import estimate_eps_inf
 from ase_ead.network import load_model, save_model
@@ -99,11 +99,9 @@ def test_a_jump_between_dynamics_starts_a_new_run():
 
 def test_a_checkpoint_of_format_1_still_resumes(tmp_path):
     """It was saved after 40 steps. Which model it names is beside the point."""
-    saved = read_archive(DATA / "observer-1.npz", "observer") | {"model": load_model().info.digest}
-    write_archive(tmp_path / "saved.npz", "observer", saved)
     atoms = drifting()
-    atoms.positions = saved["positions"]
-    observer = DielectricObserver(dyn := verlet(atoms), 300, resume=tmp_path / "saved.npz")
+    atoms.positions = read_archive(DATA / "observer-1.npz", "observer")["positions"]
+    observer = DielectricObserver(dyn := verlet(atoms), 300, resume=DATA / "observer-1.npz")
     dyn.run(8)
     assert observer.spectrum().duration_ps == pytest.approx(13 * 0.002)
 

@@ -121,13 +121,13 @@ def test_the_same_command_adds_nothing_and_a_longer_one_extends(folder):
 
 
 def test_a_folder_of_format_1_still_resumes(folder):
-    """It holds 10 frames. Which model it names is beside the point."""
+    """It holds 10 frames, and its own small model."""
     old = folder.with_name("old")
     shutil.unpack_archive(DATA / "run-1.zip", old)
-    stored = json.loads((old / "run.json").read_text())
-    stored["settings"]["--model"] = load_model().info.digest[:16]
-    (old / "run.json").write_text(json.dumps(stored))
-    assert run_liquid(["water"], ps=0.02, out=old, **SMALL).spectrum.duration_ps == pytest.approx(0.02)
+    before = table(old / "dipoles.csv")
+    run_liquid(["water"], ps=0.04, out=old, **SMALL)
+    assert_whole(old, 20)
+    np.testing.assert_array_equal(table(old / "dipoles.csv")[:10], before)
 
 
 def test_ctrl_c_keeps_every_frame(folder):

@@ -21,7 +21,9 @@ from ase_ead.workflows.train import evaluate, train
 
 LABELS = DATA / "labels_1.extxyz"  # two cells and two molecules, from `ase-ead label`
 TEST_CELLS = DATA.parents[1] / "data" / "test"
-SMALL = loop.Settings(epochs=4, architecture=Architecture(channels=8, bond_hidden=8, atom_hidden=8))
+SMALL = loop.Settings(
+    epochs=4, architecture=Architecture(channels=8, bond_hidden=8, atom_hidden=8, layers="bf")
+)
 
 
 class Interruption(Exception):

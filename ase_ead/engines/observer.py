@@ -17,6 +17,7 @@ from ase_ead.engines.series import Series
 from ase_ead.engines.stream import FrameStream
 from ase_ead.errors import EADError
 from ase_ead.network import Evaluator, load_model
+from ase_ead.network.model_file import model_from_bytes, model_to_bytes
 
 _SAMPLING_FS = 2.0
 
@@ -61,6 +62,10 @@ class DielectricObserver:
 
         own = atoms.calc if isinstance(atoms.calc, EADCalculator) else None
         loaded = own.model if own and model is None else load_model(model)
+        # A run goes on with the model that it began with, even if the bundled one has changed since.
+        if saved and loaded.info.digest == load_model().info.digest:
+            loaded = model_from_bytes(saved["model_file"].tobytes())
+        self._model = loaded
         topology = Topology.from_atoms(atoms)
         evaluator = Evaluator(loaded, topology, device or (own.device if own else "cpu"))
         if eps_inf is None:  # estimated once, so that a resumed run agrees although its volume has changed
@@ -114,6 +119,7 @@ class DielectricObserver:
         """Write a checkpoint for `resume`. Save the atoms at the same step."""
         self._stream.flush()
         place = {"step": self._step, "positions": self._positions}
+        place["model_file"] = np.frombuffer(model_to_bytes(self._model), np.uint8)
         write_archive(path, "observer", self._identity | place | nested("series", self._series.state()))
 
     def _observe(self, dyn: MolecularDynamics) -> None:

@@ -5,6 +5,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -55,6 +56,19 @@ def load_model(path: str | Path | None = None) -> Model:
         network = EADNetwork(Architecture(**description["architecture"]), tensors["coupling"])
     network.float().load_state_dict(tensors)
     return Model(network.requires_grad_(False), ModelInfo(**description["info"], digest=digest))
+
+
+def model_to_bytes(model: Model) -> bytes:
+    """The model's file, for a checkpoint to carry."""
+    with TemporaryDirectory() as folder:
+        save_model(path := Path(folder, "model"), model)
+        return path.read_bytes()
+
+
+def model_from_bytes(contents: bytes) -> Model:
+    with TemporaryDirectory() as folder:
+        (path := Path(folder, "model")).write_bytes(contents)
+        return load_model(path)
 
 
 def write_tensors(path: str | Path, kind: str, tensors: Mapping[str, Tensor], description: dict) -> None:
