@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import ase.io
 from ase import Atoms
@@ -24,6 +25,7 @@ def read_structures(paths: Sequence[str | Path]) -> Iterator[tuple[str, Atoms]]:
 
 
 def _read(path: Path) -> list[Atoms]:
+    frames: Any
     try:
         if path.suffix.lower() in (".xyz", ".extxyz"):
             lines = path.read_text(encoding="utf-8-sig", errors="replace").split("\n")

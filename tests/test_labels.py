@@ -89,16 +89,16 @@ def test_liquid_cells_have_their_reference_dipoles(tmp_path, index):
 
 @pytest.mark.needs("cp2k.ssmp")
 def test_cp2k_in_a_skewed_left_handed_cell_agrees_with_pyscf(tmp_path):
-    """The reference is the isolated molecule in the same basis; its images polarise it by under 0.005 e·Å."""
+    """The reference is the isolated molecule in the same basis; its images polarise it a little."""
     atoms = from_smiles("FCCl", 0.02)
     scf = solve(atoms, basis="gth-dzvp-molopt-sr")
     expected = project(
         atoms, Topology.from_atoms(atoms), Wavefunction(scf.mol, scf.mo_coeff[:, scf.mo_occ > 0], "")
     )
-    boxed = Atoms(atoms, cell=[[12, 1, 0], [15, 12, 2], [1, -3, -12]], pbc=True)
+    boxed = Atoms(atoms, cell=[[9, 1, 0], [12, 10, 2], [1, -2, -9]], pbc=True)
     boxed.wrap()
     _, (found,) = labels_of(boxed, tmp_path)
-    np.testing.assert_allclose(found.arrays["ead"], expected.atomic_dipoles, atol=0.01)
+    np.testing.assert_allclose(found.arrays["ead"], expected.atomic_dipoles, atol=0.005)
 
 
 def test_what_dft_cannot_do_is_reported_at_once(tmp_path):

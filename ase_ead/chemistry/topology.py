@@ -155,7 +155,7 @@ def check_charge(atoms: Atoms) -> None:
     """Refuse structures that are marked as charged or magnetic."""
     # Force-field charges are rounded, so only half an electron or more counts as a charge.
     for charge in (atoms.get_initial_charges().sum(), atoms.info.get("charge", 0)):
-        if isinstance(charge, Real) and abs(charge) >= 0.5:
+        if isinstance(charge, Real) and abs(float(charge)) >= 0.5:
             raise StructureError(f"The atoms carry a charge of {charge:+g} e: ions are not covered.")
     if np.abs(atoms.get_initial_magnetic_moments().sum(axis=0)).max() >= 0.5:
         raise StructureError("The atoms carry a net magnetic moment: radicals are not covered.")

@@ -28,7 +28,7 @@ def train(
     atomic_weight: Annotated[float, typer.Option(help="The loss's weight b, of the EADs.")] = 1.0,
     molecular_weight: Annotated[
         float, typer.Option(help="The loss's weight of the molecular dipoles.")
-    ] = 1.0,
+    ] = 2.0,
     seed: int = 0,
     dipole_key: DipoleKey = None,
     ead_key: EADKey = None,

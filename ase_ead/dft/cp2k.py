@@ -16,7 +16,8 @@ from scipy.io import FortranFile
 from ase_ead.dft.wavefunction import DFTError, Wavefunction, build_system
 from ase_ead.errors import EADError
 
-LEVEL = "BLYP/GTH/DZVP-MOLOPT-SR, CP2K 200 Ry"
+# Fluorine's hard core needs the finer grid: at 200 Ry its EAD errs by 0.02 e·Å, and the SCF can diverge.
+CUTOFF_RY, FLUORINE_CUTOFF_RY = 200, 450
 _BASIS = "gth-dzvp-molopt-sr"
 _INPUT = Template(Path(__file__).with_name("cp2k.inp").read_text())
 
@@ -36,7 +37,9 @@ def find_cp2k() -> Path:
 def run_cp2k(atoms: Atoms, *, tolerance: float = 1e-3, max_cycles: int = 40) -> Wavefunction:
     """The ground state of a periodic cell, on one core."""
     program = find_cp2k()
+    cutoff = FLUORINE_CUTOFF_RY if "F" in atoms.symbols else CUTOFF_RY
     text = _INPUT.substitute(
+        cutoff=cutoff,
         tolerance=tolerance,
         max_cycles=max_cycles,
         cell="\n".join(
@@ -73,7 +76,8 @@ def run_cp2k(atoms: Atoms, *, tolerance: float = 1e-3, max_cycles: int = 40) -> 
             last_words = " ".join((run.stdout or run.stderr)[-1200:].replace("*", " ").split())
             raise DFTError(f"CP2K failed with status {run.returncode}: {last_words[-300:]}")
         system = build_system(atoms, _BASIS)
-        return Wavefunction(system, read_orbitals(Path(folder, "frame-RESTART.wfn"), system), LEVEL)
+        orbitals = read_orbitals(Path(folder, "frame-RESTART.wfn"), system)
+    return Wavefunction(system, orbitals, f"BLYP/GTH/DZVP-MOLOPT-SR, CP2K {cutoff} Ry")
 
 
 def read_orbitals(path: Path, system: gto.MoleBase) -> np.ndarray:

@@ -39,7 +39,7 @@ def reciprocal_lattice(
         or len(positions) * volume * MAX_WAVENUMBER**3 / (12 * pi**2) > MAX_WAVES_TIMES_ATOMS
     ):
         raise StructureError(
-            f"A cell of {volume:.3g} Å³ with {len(positions)} atoms is over the limit of the long-range sum: "
+            f"A cell of {volume:.3g} Å³ is over the limit of the long-range sum for this many atoms: "
             "remove vacuum, or set pbc=False for a molecule or cluster."
         )
     return _waves(cell.tobytes(), tuple(pbc))

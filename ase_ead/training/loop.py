@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from ase_ead.errors import EADError
-from ase_ead.network.compiled import has_compiler, keep_freed_memory
+from ase_ead.network.compiled import keep_freed_memory
 from ase_ead.network.eadnn import Architecture, EADNetwork
 from ase_ead.network.model_file import read_tensors, write_tensors
 from ase_ead.training.dataset import Example, collate
@@ -20,7 +20,6 @@ from ase_ead.training.soap import Soap
 
 _CHECKPOINT_SECONDS = 30
 _WARM_UP = 0.03  # of the run
-_WORTH_COMPILING = 3e6  # atoms times epochs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,10 +27,10 @@ class Settings:
     epochs: int = 200
     batch_atoms: int = 250
     learning_rate: float = 5e-3
-    weight_decay: float = 0.02
+    weight_decay: float = 0.05
     cell_weight: float = 1.0
     atomic_weight: float = 1.0
-    molecular_weight: float = 1.0
+    molecular_weight: float = 2.0
     seed: int = 0
     architecture: Architecture = field(default_factory=Architecture)
 
@@ -70,8 +69,6 @@ def fit(
             raise
         first_epoch, first_batch = 0, 0
 
-    long = sum(map(len, examples)) * (settings.epochs - first_epoch) > _WORTH_COMPILING
-    forward = torch.compile(network, dynamic=True) if long and has_compiler() else network
     saved = time.monotonic()
     for epoch in range(first_epoch, settings.epochs):
         batches = _batches(examples, settings.batch_atoms, np.random.default_rng([settings.seed, epoch]))
@@ -82,7 +79,7 @@ def fit(
                 saved = time.monotonic()
             batch = collate(batches[index], device)
             loss = dipole_loss(
-                forward(batch.graph, batch.model_dipoles),
+                network(batch.graph, batch.model_dipoles),
                 batch,
                 cell=settings.cell_weight,
                 atomic=settings.atomic_weight,

@@ -1,0 +1,19 @@
+import runpy
+from pathlib import Path
+
+import pytest
+
+EXPECTED = {
+    "ase_dynamics.py": "Static ε: not converged",
+    "calculator.py": "Mean Born charges in e: [-0.",
+    "spectrum_from_dipoles.py": "Relaxation time: ",
+}
+
+
+@pytest.mark.parametrize(
+    "path", sorted((Path(__file__).parents[1] / "examples").glob("*.py")), ids=lambda p: p.name
+)
+def test_examples_run(path, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(path), run_name="__main__")
+    assert EXPECTED[path.name] in capsys.readouterr().out
