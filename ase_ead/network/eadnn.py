@@ -77,6 +77,7 @@ class EADNetwork(nn.Module):
         ends = gather(positions, graph.bonds)
         lengths = (ends[1] - ends[0]).norm(dim=-1, keepdim=True)
         bond_directions = (ends[1] - ends[0]) / lengths
+        bond_harmonics = harmonics(bond_directions.T[None], self.coupling).permute(2, 1, 0)
         contact = gather(self.radii, gather(graph.numbers.flatten(), graph.bonds)).sum(0)[:, None]
         stretch = 5 * (lengths - contact)
         bond_basis = torch.cat([2 * stretch, stretch * stretch, lengths - 1.2, torch.tanh(3 * stretch)], -1)
@@ -98,10 +99,7 @@ class EADNetwork(nn.Module):
             bonds=graph.bonds,
             incoming=graph.incoming.flatten(0, 1),
             bond_basis=bond_basis,
-            bond_harmonics=harmonics(bond_directions.T[None], self.coupling)
-            .permute(2, 1, 0)
-            .contiguous()
-            .split(layers.SIZES, 1),
+            bond_harmonics=bond_harmonics.contiguous().split(layers.SIZES, 1),
             bond_coupling=(bond_directions @ self.coupling.flatten(1)).view(-1, 3, 5, 1),
             field=field,
         )

@@ -58,7 +58,7 @@ def fit(
     keep_freed_memory()
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
-        network = EADNetwork(settings.architecture).to(device)
+        network = EADNetwork(settings.architecture).to(device, torch.float32)
     optimiser = Soap(network.parameters(), settings.weight_decay)
     state = network.state_dict() | optimiser.state
     job = {"settings": asdict(settings), "labels": _digest(examples)}
