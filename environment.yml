@@ -4,4 +4,5 @@ channels:
   - conda-forge
 dependencies:
   - cp2k=2024.2=openblas_nompi*  # `ase-ead label` on periodic cells
+  - libint=2.9                   # that build of CP2K cannot load a later one
   - ambertools                   # force fields for other molecules

@@ -30,7 +30,7 @@ def find_cp2k() -> Path:
             return Path(program).resolve()
     raise EADError(
         "Periodic cells need CP2K, which is not on PATH: "
-        "install it with `conda install -c conda-forge 'cp2k=2024.2=openblas_nompi*'`."
+        "install it with `conda install -c conda-forge 'cp2k=2024.2=openblas_nompi*' libint=2.9`."
     )
 
 
