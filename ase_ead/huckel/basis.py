@@ -22,6 +22,14 @@ WOLFSBERG_HELMHOLZ = 1.5
 _LOWDIN_STEPS = 8  # enough for bond angles down to about 45°
 
 
+def product(left: Tensor, right: Tensor) -> Tensor:
+    """The matrix product over the first two axes. For matrices this small it beats a batched one."""
+    result = left[:, 0, None] * right[0]
+    for k in range(1, len(right)):
+        result.addcmul_(left[:, k, None], right[k])
+    return result
+
+
 def hybrids(arms: Tensor, bonded: Tensor) -> Tensor:
     """Orbitals s + √3 û·p along an atom's bonds, made orthonormal symmetrically.
 
@@ -33,8 +41,7 @@ def hybrids(arms: Tensor, bonded: Tensor) -> Tensor:
     directions = arms * ((arms * arms).sum(1, keepdim=True) + 1 - bonded).rsqrt()
     h = torch.cat([torch.ones_like(arms[:, :1]), 3**0.5 * directions], 1) * (bonded / 2)
     for _ in range(_LOWDIN_STEPS):
-        gram = (h[:, None] * h[None]).sum(2)
-        h = 1.5 * h - 0.5 * (gram[:, :, None] * h[None]).sum(1)
+        h = h.lerp(product(product(h, h.transpose(0, 1)), h), -0.5)
     return h
 
 
@@ -44,7 +51,7 @@ def spare_orbitals(h: Tensor) -> Tensor:
     Which basis does not matter: all that follows is invariant under rotations within an atom.
     """
     identity = torch.eye(4, dtype=h.dtype, device=h.device)[..., None, None]
-    projector = identity - (h[:, :, None] * h[:, None]).sum(0)
+    projector = identity - product(h.transpose(0, 1), h)
     orbitals = []
     for _ in range(3):
         weight, pivot = (projector * identity).sum(0).max(0)
@@ -78,5 +85,5 @@ def hamiltonian(orbitals: Tensor, energies: Tensor, same_atom: Tensor, overlap: 
     E holds each atom's own block, so that H does not depend on the basis chosen within an atom.
     """
     own = ((orbitals * energies)[:, None] * orbitals[None]).sum(2) * same_atom
-    product = torch.einsum("ab...,bc...->ac...", own, overlap)
-    return torch.where(same_atom, own, WOLFSBERG_HELMHOLZ / 2 * (product + product.transpose(0, 1)))
+    mixed = product(own, overlap)
+    return torch.where(same_atom, own, WOLFSBERG_HELMHOLZ / 2 * (mixed + mixed.transpose(0, 1)))

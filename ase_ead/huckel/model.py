@@ -118,7 +118,7 @@ class HuckelModel:
         for part in self.subsystems(positions):
             maos = (part.isometry @ part.molecular.mT).permute(2, 3, 0, 1).contiguous()
             weights = part.isometry.square().sum(-1).permute(2, 0, 1)
-            applied = torch.einsum("ib...,abx...->iax...", maos, part.moments)
+            applied = basis.product(maos[:, :, None], part.moments)
             moments = (maos[:, :, None] * applied).sum(1) - weights[:, None] * part.centres
             dipoles = dipoles.index_add(2, part.atoms.flatten(), torch.cat([*moments], -1), alpha=-2)
             charges.index_add_(1, part.atoms.flatten(), torch.cat([*weights.detach()], -1), alpha=-2)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +21,7 @@ from ase_ead.network.graph import CUTOFF, Graph, bond_fields, frame_fields, prep
 from ase_ead.network.model_file import Model
 
 # The network is fastest on what fits the CPU's cache; the model EAD's small matrices want larger batches.
-_BATCH_ATOMS, _NETWORK_ATOMS = 6400, 800
+_BATCH_ATOMS, _NETWORK_ATOMS = 12800, 1600
 _SKIN = 0.8  # Å
 _COMPILE_AFTER_SECONDS = 60.0  # of uncompiled evaluation: about what compiling takes
 
@@ -58,7 +58,8 @@ class Evaluator:
         self._device, self._dtype = torch_device(device), dtype
         self._network = network_for(model, topology.numbers, self._device, dtype)
         self._huckel = HuckelModel(topology, self._device)
-        self._search = NeighbourSearch(CUTOFF, _SKIN)
+        search, precision = NeighbourSearch(CUTOFF, _SKIN), torch.finfo(dtype).dtype
+        self._prepare = partial(prepare_frame, topology, search=search, dtype=precision)
         self._bond_fields: dict[int, list[Tensor]] = {}
         self._compilable = dtype == torch.float32
         self._compiled = compiled.load(self._package) if self._compilable else None
@@ -93,7 +94,7 @@ class Evaluator:
 
     def born_charges(self, positions: np.ndarray, cell: np.ndarray) -> np.ndarray:
         """Z[i, a, b] = dM_a / dr_ib of one frame, in e."""
-        frame = prepare_frame(self.topology, positions, cell, self._search)
+        frame = self._prepare(positions, cell)
         with torch.enable_grad():
             move = torch.zeros(
                 1, *positions.shape, dtype=torch.float64, device=self._device, requires_grad=True
@@ -110,7 +111,7 @@ class Evaluator:
         frames = []
         for index, frame in enumerate(zip(positions, cells, strict=True)):
             with _frames_from(index):
-                frames.append(prepare_frame(self.topology, *frame, self._search))
+                frames.append(self._prepare(*frame))
         whole = torch.from_numpy(np.stack([frame[0] for frame in frames])).to(self._device)
         model_dipoles = self._huckel.atomic_dipoles(whole).to(self._dtype)
         network = self._compiled or self._network

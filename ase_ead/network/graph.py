@@ -40,7 +40,11 @@ class Graph(NamedTuple):
 
 
 def prepare_frame(
-    topology: Topology, positions: np.ndarray, cell: np.ndarray, search: NeighbourSearch | None = None
+    topology: Topology,
+    positions: np.ndarray,
+    cell: np.ndarray,
+    search: NeighbourSearch | None = None,
+    dtype: str = "float32",
 ) -> tuple[np.ndarray, ...]:
     """Check a frame and return its fields of `Graph`, from `positions` on."""
     if len(positions) > MAX_ATOMS:
@@ -54,8 +58,8 @@ def prepare_frame(
         axis = np.linalg.inv(cell) @ _IMAGE_CODE
         along = whole @ axis
         own &= np.abs(along[neighbours.index] - along[:, None] - neighbours.vectors @ axis) < 0.5
-    vectors = neighbours.vectors.transpose(0, 2, 1)
-    return whole, neighbours.index, vectors, own, *reciprocal_lattice(whole, cell, topology.pbc)
+    vectors = neighbours.vectors.transpose(0, 2, 1).astype(dtype, order="C")
+    return whole, neighbours.index.clip(min=0), vectors, own, *reciprocal_lattice(whole, cell, topology.pbc)
 
 
 def bond_fields(topologies: Sequence[Topology]) -> tuple[Tensor, ...]:
@@ -71,7 +75,7 @@ def bond_fields(topologies: Sequence[Topology]) -> tuple[Tensor, ...]:
 def frame_fields(frames: Sequence[tuple[np.ndarray, ...]], dtype: torch.dtype) -> tuple[Tensor, ...]:
     """The other fields of `Graph`, from the results of `prepare_frame`."""
     positions, indices, *rest = zip(*frames, strict=True)
-    neighbours = stack(indices, torch.int64).clamp_(min=0)
+    neighbours = stack(indices, torch.int64)
     neighbours += neighbours.shape[1] * torch.arange(len(frames))[:, None, None]
     return stack(positions, dtype), neighbours, *(stack(arrays, dtype) for arrays in rest)
 
@@ -80,7 +84,8 @@ def stack(arrays: Sequence[np.ndarray], dtype: torch.dtype, fill: int = 0) -> Te
     """Stack arrays, padding each axis to its largest size."""
     stacked = torch.empty(len(arrays), *map(max, zip(*(a.shape for a in arrays), strict=True)), dtype=dtype)
     view = stacked.numpy()
-    view.fill(fill)
+    if any(array.shape != view.shape[1:] for array in arrays):
+        view.fill(fill)
     for target, array in zip(view, arrays, strict=True):
         target[tuple(map(slice, array.shape))] = array
     return stacked
