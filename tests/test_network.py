@@ -1,4 +1,6 @@
+import gc
 import json
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -94,6 +96,22 @@ def test_reused_neighbours_follow_molecules_that_drift_and_cells_that_change(mod
     np.testing.assert_allclose(
         Evaluator(model, topology).atomic_dipoles(positions, cells), expected, atol=1e-5
     )
+
+
+def test_frames_leave_no_arrays_for_the_garbage_collector(model):
+    """Full collections are rare, so such arrays would pile up over a long run."""
+    atoms = liquid()
+    evaluator, frames = Evaluator(model, Topology.from_atoms(atoms)), frames_of(atoms, 20)
+    evaluator.atomic_dipoles(*frames)
+    gc.disable()
+    tracemalloc.start()
+    try:
+        evaluator.atomic_dipoles(*frames)
+        left = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert left < 20 * 30_000  # one frame's neighbour table is 400,000 bytes
 
 
 @pytest.mark.needs("g++")

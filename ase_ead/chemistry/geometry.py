@@ -4,6 +4,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from ase.geometry import complete_cell, minkowski_reduce
 from vesin import NeighborList
 
@@ -65,11 +66,15 @@ class NeighbourSearch:
 
     def __call__(self, positions: np.ndarray, cell: np.ndarray, pbc: np.ndarray) -> Neighbours:
         """A table no wider than its fullest row."""
+        # Given numpy arrays, vesin leaves its results in reference cycles, and memory creeps up over a run.
+        inputs = [torch.tensor(np.ascontiguousarray(array)) for array in (positions, cell, pbc)]
         for search in self._lists:
             width = search.padded_to
-            needed, *columns = search.compute(positions, cell, pbc, "njDd", copy=False)
+            needed, *columns = search.compute(*inputs, "njDd", copy=False)
             if needed <= len(positions) * width:
-                tables = [column.reshape(len(positions), width, *column.shape[1:]) for column in columns]
+                tables = [
+                    column.numpy().reshape(len(positions), width, *column.shape[1:]) for column in columns
+                ]
                 used = max(2, np.count_nonzero(tables[0].max(axis=0) >= 0))
                 return Neighbours(*(table[:, :used] for table in tables))
         raise StructureError(
