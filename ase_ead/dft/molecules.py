@@ -1,5 +1,7 @@
 """Molecules and clusters with PySCF."""
 
+import warnings
+
 from ase import Atoms
 from pyscf import dft
 
@@ -7,6 +9,9 @@ from ase_ead.dft.wavefunction import DFTError, Wavefunction, build_system
 
 LEVEL = "BLYP/GTH/TZV2P-MOLOPT, PySCF"
 _BASIS = "gth-tzv2p-molopt"
+
+# PySCF says this of its own pseudopotential integrals for S and Cl, which it then computes rightly.
+warnings.filterwarnings("ignore", r"Function int1e_r\d_origi_sph not found", module="pyscf")
 
 
 def solve(atoms: Atoms, *, basis: str = _BASIS, max_cycles: int = 60) -> dft.rks.RKS:

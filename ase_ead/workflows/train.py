@@ -49,7 +49,7 @@ def train(
     out.parent.mkdir(parents=True, exist_ok=True)
     checkpoint = out.with_name(out.name + ".checkpoint")
     try:
-        with FileLock(out.with_name(f".{out.name}.lock"), blocking=False):
+        with FileLock(lock := out.with_name(f".{out.name}.lock"), blocking=False):
             network = fit(training, settings, checkpoint, where, progress, overwrite=overwrite)
             info = ModelInfo(
                 elements=[chemical_symbols[z] for z in sorted(_elements(training))],
@@ -63,6 +63,7 @@ def train(
             checkpoint.unlink(missing_ok=True)
     except Timeout:
         raise EADError(f"Another run is training {out}: wait for it, or choose another --out.") from None
+    lock.unlink(missing_ok=True)
     return scores
 
 
