@@ -64,7 +64,9 @@ def test_eads_follow_symmetry_operations_images_and_order(calc, seed, pbc, mirro
     positions = (atoms.positions + images + rng.normal(0, 100, 3)) @ turn.T
     moved = Atoms(atoms.numbers[order], positions[order], cell=atoms.cell @ turn.T, pbc=pbc)
     expected = calc.get_atomic_dipoles(atoms)[order] @ turn.T
-    np.testing.assert_allclose(calc.get_atomic_dipoles(moved), expected, atol=2e-5)
+    # A wire's distant images lie on a square grid, which does not turn with it.
+    tolerance = 2e-4 if sum(pbc) == 1 else 2e-5
+    np.testing.assert_allclose(calc.get_atomic_dipoles(moved), expected, atol=tolerance)
 
 
 def test_any_cell_of_the_lattice_gives_the_same_eads(calc):
