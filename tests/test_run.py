@@ -172,19 +172,19 @@ def test_a_broken_bond_keeps_the_data_before_it(folder):
 
 
 def test_until_converged_runs_on_coarsely_and_keeps_the_infrared(folder):
-    out, options = folder.with_name("hexane"), {"atoms": 80, "equilibration_ps": 1, "until_converged": True}
+    out, options = folder.with_name("benzene"), {"atoms": 96, "equilibration_ps": 1, "until_converged": True}
     model = model_file(folder / "m.safetensors", molecules=["O"])
     notes = []
-    result = run_liquid(["hexane"], ps=0.2, out=out, model=model, notify=notes.append, **options)
+    result = run_liquid(["benzene"], ps=0.2, out=out, model=model, notify=notes.append, **options)
     s = result.spectrum
-    assert s.converged and s.static == pytest.approx(1.89, rel=0.1)  # CRC Handbook, 20 °C
+    assert s.converged and s.static == pytest.approx(2.28, rel=0.1)  # CRC Handbook, 20 °C
     assert s.duration_ps >= 5 and s.limit_THz == 250
-    stretch, gap = (s.absorption_per_cm[np.abs(s.wavenumber_per_cm - x) < 200].max() for x in (3000, 2300))
-    assert stretch > 3 * gap  # of C-H
+    bend, gap = (s.absorption_per_cm[np.abs(s.wavenumber_per_cm - x) < 200].max() for x in (673, 2600))
+    assert bend > 3 * gap  # out of plane, benzene's strongest band
     assert len(table(out / "dipoles.csv")) == 100
     assert set(np.diff(table(out / "dipoles-coarse.csv")[:, 1])) == {100}
-    assert "not trained on hexane" in notes[0] and result.summary["warnings"] == notes[:1]
-    longer = run_liquid(["hexane"], ps=0.3, out=out, model=model, **options)
+    assert "not trained on benzene" in notes[0] and result.summary["warnings"] == notes[:1]
+    longer = run_liquid(["benzene"], ps=0.3, out=out, model=model, **options)
     assert longer.summary["frames"] == 150 and longer.spectrum.duration_ps >= s.duration_ps + 0.0999
 
 
