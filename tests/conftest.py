@@ -1,10 +1,10 @@
 import os
 import shutil
-import sys
-from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from ase_ead.programs import search_path
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)
 settings.load_profile("seeded")
@@ -15,10 +15,9 @@ def pytest_configure(config):
 
 
 def pytest_runtest_setup(item):
-    path = os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)])
     for marker in item.iter_markers("needs"):
         for program in marker.args:
-            if not shutil.which(program, path=path):
+            if not shutil.which(program, path=search_path()):
                 reason = f"{program} is not on PATH; environment.yml installs it"
                 pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
 

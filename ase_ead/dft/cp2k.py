@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 from string import Template
 from tempfile import TemporaryDirectory
@@ -15,6 +14,7 @@ from scipy.io import FortranFile
 
 from ase_ead.dft.wavefunction import DFTError, Wavefunction, build_system
 from ase_ead.errors import EADError
+from ase_ead.programs import search_path
 
 # Fluorine's hard core needs the finer grid: at 200 Ry its EAD errs by 0.02 e·Å, and the SCF can diverge.
 CUTOFF_RY, FLUORINE_CUTOFF_RY = 200, 450
@@ -24,9 +24,8 @@ _INPUT = Template(Path(__file__).with_name("cp2k.inp").read_text())
 
 def find_cp2k() -> Path:
     """The CP2K program on PATH or beside this Python."""
-    path = os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)])
     for name in ("cp2k.ssmp", "cp2k.psmp", "cp2k"):
-        if program := shutil.which(name, path=path):
+        if program := shutil.which(name, path=search_path()):
             return Path(program).resolve()
     raise EADError(
         "Periodic cells need CP2K, which is not on PATH: "

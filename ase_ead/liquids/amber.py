@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from rdkit import Chem
 
 from ase_ead.errors import EADError
 from ase_ead.liquids.parameters import Parameters
+from ase_ead.programs import search_path
 
 _LEAP = """source leaprc.gaff2
 loadamberparams molecule.frcmod
@@ -40,7 +40,7 @@ def gaff2(molecule: Chem.Mol) -> Parameters:
 def write_prmtop(molecule: Chem.Mol, folder: Path) -> Path:
     """Run antechamber, parmchk2 and tleap in `folder`."""
     smiles = Chem.MolToSmiles(Chem.RemoveHs(molecule))
-    search = os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)])
+    search = search_path()
     found = [shutil.which(command.split()[0], path=search) for command, _ in _STEPS]
     if found[0] is None or None in found:
         raise EADError(

@@ -12,7 +12,7 @@ import numpy as np
 import openmm
 
 from ase_ead.errors import EADError
-from ase_ead.liquids.composition import Components, mass_in_box, molecules_of
+from ase_ead.liquids.composition import Components, molecules_of
 from ase_ead.liquids.packing import pack
 from ase_ead.liquids.simulation import Simulation, draw_seed
 from ase_ead.liquids.system import create_system, cutoff_for
@@ -107,10 +107,6 @@ class Equilibration:
             self._advance(simulation)
             self.tick()
         return simulation.velocities()
-
-    @property
-    def density_g_cm3(self) -> float:
-        return mass_in_box(self.components) / self.edge**3
 
     def _system(self, cutoff: float) -> openmm.System:
         system = create_system(self.components, self.edge, cutoff)
