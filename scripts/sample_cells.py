@@ -1,69 +1,73 @@
-"""Make liquid cells to label. Each cell comes from an MD run of its own, seeded by the split and its number."""
+"""Make liquid cells to label. Each cell comes from an MD run of its own, seeded by its kind and its number."""
 
 import argparse
 import sys
 import zlib
+from collections.abc import Iterator
+from pathlib import Path
 
 import ase.io
 import numpy as np
 from ase import Atoms
 
 from ase_ead import EADError
-from ase_ead.liquids import build_liquid, find_solvent
+from ase_ead.liquids import find_solvent
 from ase_ead.liquids.build import typical_density
+from ase_ead.liquids.composition import Components
+from ase_ead.liquids.sampling import delocalised, fill_cell, perturbed, sample_cells
 
-MIN_VOLUME = 10.2**3  # Å³
+
+def seeded(*seed: object) -> np.random.Generator:
+    return np.random.default_rng(zlib.crc32(repr(seed).encode()))
 
 
-def sample(names: list[str], atoms: int, split: str, number: int) -> Atoms:
-    """One cell with about equal volumes of the named liquids. Training cells are heated, strained and rattled."""
-    rng = np.random.default_rng(zlib.crc32(f"{split} {names} {atoms} {number}".encode()))
-    solvents = [find_solvent(name) for name in names]
-    volumes = np.array([s.mass / typical_density([(s, 1)]) / 0.602214 for s in solvents])
-    sizes = np.array([len(s.numbers) for s in solvents])
-    counts = np.maximum(1, np.rint(atoms / volumes / (sizes / volumes).sum())).astype(int)
-    while counts @ volumes < 1.06 * MIN_VOLUME:
-        counts[np.argmin(counts * volumes)] += 1
-    varied = split == "train"
-    temperature = rng.uniform(280, 480) if varied else 300.0
-    density = typical_density(list(zip(solvents, counts, strict=True))) * (
-        rng.uniform(0.92, 1.06) if varied else 1
+def groups(names: list[str], mix: int, rng: np.random.Generator) -> Iterator[list[str]]:
+    """Each name once. Fluorine doubles the cost of a cell, so its molecules share theirs."""
+    fluorine = {name for name in names if 9 in find_solvent(name).numbers}
+    for part in (sorted(fluorine), [name for name in names if name not in fluorine]):
+        if part:
+            for group in np.array_split(rng.permutation(part), max(1, round(len(part) / mix))):
+                yield group.tolist()
+
+
+def sample(components: Components, varied: bool, rng: np.random.Generator) -> Atoms:
+    """A cell at 300 K in the plain force field, or one in which everything is varied."""
+    density = typical_density(components)
+    if not varied:
+        return next(sample_cells(components, rng, temperature_K=300, density_g_cm3=density, picoseconds=6))
+    cells = sample_cells(
+        [(perturbed(solvent, rng), count) for solvent, count in components],
+        rng,
+        temperature_K=rng.triangular(220, 300, 600),
+        density_g_cm3=density * rng.triangular(0.8, 1.02, 1.1),
+        picoseconds=1.6,
     )
-    cell = build_liquid(
-        [f"{s.name}:{count}" for s, count in zip(solvents, counts, strict=True)],
-        atoms=int(counts @ sizes),
-        temperature_K=temperature,
-        density_g_cm3=density,
-        seed=int(rng.integers(2**30)),
-        equilibration_ps=3.0 if varied else 10.0,
-    ).atoms
-    cell = Atoms(cell.numbers, cell.positions, cell=cell.cell, pbc=True)
-    if varied:
-        cell.rattle(rng.uniform(0, 0.03), rng=rng)
-    cell.info = {
-        "name": " + ".join(s.name for s in solvents),
-        "smiles": ".".join(s.smiles for s in solvents),
-        "temperature_K": round(temperature, 1),
-    }
-    return cell
+    return delocalised(next(cells), rng, rng.choice([0, 0.3, 0.6, 1], p=[0.45, 0.25, 0.15, 0.15]))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("split", choices=["train", "validation", "test"])
-    parser.add_argument("liquids", nargs="+")
+    parser.add_argument("split", choices=["train", "validation", "test", "test-varied"])
+    parser.add_argument("liquids", nargs="+", help="names, SMILES, or files with one in each line")
     parser.add_argument("--out", required=True, help="extended XYZ file to append to")
     parser.add_argument("--rounds", type=int, nargs=2, required=True, metavar=("FIRST", "STOP"))
-    parser.add_argument("--atoms", type=int, default=100)
-    parser.add_argument(
-        "--mix", type=int, default=1, help="liquids in each cell; a round uses each liquid once"
-    )
+    parser.add_argument("--atoms", type=int, default=105)
+    parser.add_argument("--mix", type=int, default=1, help="liquids in each cell; a round uses each once")
+    parser.add_argument("--aqueous", type=float, default=0, help="the share of cells that get water too")
     args = parser.parse_args()
+    names = [
+        n for x in args.liquids for n in (Path(x).read_text().splitlines() if x.endswith(".txt") else [x])
+    ]
     for number in range(*args.rounds):
-        names = np.random.default_rng(number).permutation(args.liquids)
-        for group in np.array_split(names, len(names) // args.mix):
+        for group in groups(names, args.mix, seeded(args.split, number)):
+            rng = seeded(args.split, group, args.atoms, number)
+            shares = [1.0] * len(group)
+            if rng.random() < args.aqueous and "water" not in group:
+                group, shares = [*group[:3], "water"], [*shares[:3], rng.uniform(0.3, 4)]
             try:
-                ase.io.write(args.out, sample(group.tolist(), args.atoms, args.split, number), append=True)
+                components = fill_cell([find_solvent(name) for name in group], args.atoms, shares)
+                cell = sample(components, args.split in ("train", "test-varied"), rng)
+                ase.io.write(args.out, cell, append=True)
             except EADError as error:
                 print(f"{' + '.join(group)}: {error}", file=sys.stderr)
 

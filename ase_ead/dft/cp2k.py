@@ -1,6 +1,7 @@
 """Periodic cells with CP2K."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -18,6 +19,8 @@ from ase_ead.programs import search_path
 
 # Fluorine's hard core needs the finer grid: at 200 Ry its EAD errs by 0.02 e·Å, and the SCF can diverge.
 CUTOFF_RY, FLUORINE_CUTOFF_RY = 200, 450
+TOLERANCE = 1e-3  # the largest change in an element of the density matrix
+_STILL_MOVING = 0.1
 _BASIS = "gth-dzvp-molopt-sr"
 _INPUT = Template(Path(__file__).with_name("cp2k.inp").read_text())
 
@@ -33,24 +36,35 @@ def find_cp2k() -> Path:
     )
 
 
-def run_cp2k(atoms: Atoms, *, tolerance: float = 1e-3, max_cycles: int = 40) -> Wavefunction:
+def run_cp2k(atoms: Atoms, *, tolerance: float = TOLERANCE, max_cycles: int = 60) -> Wavefunction:
     """The ground state of a periodic cell, on one core."""
-    program = find_cp2k()
     cutoff = FLUORINE_CUTOFF_RY if "F" in atoms.symbols else CUTOFF_RY
-    text = _INPUT.substitute(
-        cutoff=cutoff,
-        tolerance=tolerance,
-        max_cycles=max_cycles,
-        cell="\n".join(
+    settings = {
+        "cutoff": cutoff,
+        "max_cycles": max_cycles,
+        "cell": "\n".join(
             f"{axis} {x} {y} {z}"
             for axis, (x, y, z) in zip("ABC", atoms.cell.array * atoms.cell.handedness, strict=True)
         ),
-        coordinates="\n".join(f"{atom.symbol} {atom.x} {atom.y} {atom.z}" for atom in atoms),
-        kinds="\n".join(
+        "coordinates": "\n".join(f"{atom.symbol} {atom.x} {atom.y} {atom.z}" for atom in atoms),
+        "kinds": "\n".join(
             f"&KIND {symbol}\nBASIS_SET DZVP-MOLOPT-SR-GTH\nPOTENTIAL GTH-BLYP\n&END KIND"
             for symbol in sorted(set(atoms.symbols))
         ),
-    )
+    }
+    with TemporaryDirectory(prefix="ase-ead-cp2k-") as folder:
+        changes = _solve(folder, **settings, guess="ATOMIC", tolerance=tolerance)
+        # DIIS can stall for a step far from the solution, and CP2K takes that for convergence.
+        if max(changes[-2:]) > _STILL_MOVING:
+            _solve(folder, **settings, guess="RESTART", tolerance=tolerance / 2)
+        system = build_system(atoms, _BASIS)
+        orbitals = read_orbitals(Path(folder, "frame-RESTART.wfn"), system)
+    return Wavefunction(system, orbitals, f"BLYP/GTH/DZVP-MOLOPT-SR, CP2K {cutoff} Ry")
+
+
+def _solve(folder: str, **settings: object) -> list[float]:
+    """Run one SCF in `folder`, and return the change of the density matrix at each step."""
+    program = find_cp2k()
     # conda-forge's build does not know where its data files were installed.
     data = {"CP2K_DATA_DIR": str(program.parents[1] / "share/cp2k/data")}
     # Keeping freed memory spares the kernel from zeroing the grids at every step.
@@ -59,24 +73,23 @@ def run_cp2k(atoms: Atoms, *, tolerance: float = 1e-3, max_cycles: int = 40) -> 
         "MALLOC_MMAP_THRESHOLD_": str(2**32),
         "MALLOC_TRIM_THRESHOLD_": str(2**32),
     }
-    with TemporaryDirectory(prefix="ase-ead-cp2k-") as folder:
-        Path(folder, "frame.inp").write_text(text)
-        run = subprocess.run(
-            [program, "-i", "frame.inp"],
-            cwd=folder,
-            env={**data, **os.environ, **tuning},
-            capture_output=True,
-            text=True,
-            errors="replace",
+    Path(folder, "frame.inp").write_text(_INPUT.substitute(settings))
+    run = subprocess.run(
+        [program, "-i", "frame.inp"],
+        cwd=folder,
+        env={**data, **os.environ, **tuning},
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    if "SCF run NOT converged" in run.stdout:
+        raise DFTError(
+            f"CP2K's SCF did not converge in {settings['max_cycles']} cycles: check the structure."
         )
-        if "SCF run NOT converged" in run.stdout:
-            raise DFTError(f"CP2K's SCF did not converge in {max_cycles} cycles: check the structure.")
-        if run.returncode or "SCF run converged" not in run.stdout:
-            last_words = " ".join((run.stdout or run.stderr)[-1200:].replace("*", " ").split())
-            raise DFTError(f"CP2K failed with status {run.returncode}: {last_words[-300:]}")
-        system = build_system(atoms, _BASIS)
-        orbitals = read_orbitals(Path(folder, "frame-RESTART.wfn"), system)
-    return Wavefunction(system, orbitals, f"BLYP/GTH/DZVP-MOLOPT-SR, CP2K {cutoff} Ry")
+    if run.returncode or "SCF run converged" not in run.stdout:
+        last_words = " ".join((run.stdout or run.stderr)[-1200:].replace("*", " ").split())
+        raise DFTError(f"CP2K failed with status {run.returncode}: {last_words[-300:]}")
+    return [float(change) for change in re.findall(r"/Diag\. +\S+ +\S+ +(\S+)", run.stdout)]
 
 
 def read_orbitals(path: Path, system: gto.MoleBase) -> np.ndarray:

@@ -38,7 +38,7 @@ def build_system(atoms: Atoms, basis: Any) -> gto.MoleBase:
         return gto.M(**settings)
     # A lattice is the same with its vectors reversed, and PySCF wants it right-handed.
     lattice = atoms.cell.array * atoms.cell.handedness / Bohr
-    return periodic_gto.M(**settings, a=lattice, precision=1e-7, use_loose_rcut=True)
+    return periodic_gto.M(**settings, a=lattice, precision=1e-5, use_loose_rcut=True)
 
 
 def integrals(name: str, bra: gto.MoleBase, ket: gto.MoleBase) -> np.ndarray:

@@ -1,5 +1,7 @@
 """SMILES to a molecule that the force field and the dipole model can both describe."""
 
+import functools
+
 from ase.units import mol
 from rdkit import Chem, rdBase
 from rdkit.Chem import AllChem, rdDistGeom, rdForceFieldHelpers
@@ -69,6 +71,7 @@ def conformer(smiles: str) -> Chem.Mol:
     return Chem.Mol(molecule, confId=min(range(len(results)), key=lambda i: results[i][1]))
 
 
+@functools.cache
 def estimated_molar_volume(smiles: str) -> float:
     """In cm³/mol, good to about 20 %: molecules fill some 58 % of a liquid."""
     return AllChem.ComputeMolVolume(conformer(smiles)) * mol * 1e-24 / 0.58

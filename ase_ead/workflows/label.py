@@ -39,6 +39,7 @@ def label(
     *,
     jobs: int | None = None,
     max_cycles: int = 60,
+    tolerance: float = 1e-3,
     progress: Callable[[Campaign], None] = lambda campaign: None,
 ) -> Campaign:
     """Label every frame that `out` does not hold yet, `jobs` at a time (by default, one on each core)."""
@@ -63,7 +64,8 @@ def label(
     pool = ThreadPoolExecutor(jobs, initializer=lambda: _claim(free.get()))
     try:
         names = {
-            pool.submit(label_frame, atoms, path, max_cycles): name for path, (name, atoms) in waiting.items()
+            pool.submit(label_frame, atoms, path, max_cycles, tolerance): name
+            for path, (name, atoms) in waiting.items()
         }
         for future in as_completed(names):
             try:
@@ -77,7 +79,7 @@ def label(
     return campaign
 
 
-def label_frame(atoms: Atoms, path: Path, max_cycles: int) -> None:
+def label_frame(atoms: Atoms, path: Path, max_cycles: int, tolerance: float) -> None:
     """Run DFT on one frame, project it and write its label file."""
     periodic = atoms.pbc.all()
     if atoms.pbc.any() and not periodic:
@@ -95,7 +97,13 @@ def label_frame(atoms: Atoms, path: Path, max_cycles: int) -> None:
         )
     whole = Atoms(atoms.numbers, pbc=atoms.pbc)
     whole.positions, whole.cell = topology.make_whole(atoms.positions, atoms.cell.array)
-    wavefunction = (run_cp2k if periodic else run_pyscf)(whole, max_cycles=max_cycles)
+    wavefunction = (
+        run_cp2k(whole, tolerance=tolerance, max_cycles=max_cycles)
+        if periodic
+        else run_pyscf(whole, max_cycles=max_cycles)
+    )
+    if periodic:
+        atoms.info["scf_tolerance"] = tolerance
     projection = project(whole, topology, wavefunction)
     write_label(
         path, atoms, projection.atomic_dipoles, wavefunction.level, projection.smallest_singular_value
