@@ -21,14 +21,14 @@ from ase_ead import DielectricAccumulator, EADCalculator, EADError
 from ase_ead.cli import app
 from ase_ead.dielectric.archive import read_archive, write_archive
 from ase_ead.dielectric.spectrum import Static
+from ase_ead.engines import results
+from ase_ead.engines.folder import CHECKPOINTS, LOCK
 from ase_ead.liquids import Liquid
 from ase_ead.liquids.composition import compose
 from ase_ead.network import load_model, save_model
 from ase_ead.report import Source, write_report
 from ase_ead.report.figures import strongest_bands
-from ase_ead.workflows import run_results
 from ase_ead.workflows.run import run_liquid
-from ase_ead.workflows.run_folder import CHECKPOINTS, LOCK
 from ase_ead.workflows.run_production import known_well, needed_ps
 from ase_ead.workflows.run_settings import RunSettings
 
@@ -71,7 +71,7 @@ def first(tmp_path_factory):
 def folder(first, tmp_path, monkeypatch):
     """A copy of that run. Drawing takes longer than these runs, and is left out."""
     for name in ("write_report", "write_picture"):
-        monkeypatch.setattr(run_results, name, lambda *args, **options: None)
+        monkeypatch.setattr(results, name, lambda *args, **options: None)
     return shutil.copytree(first[0], tmp_path / "run")
 
 

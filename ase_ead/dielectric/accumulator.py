@@ -58,6 +58,16 @@ class DielectricAccumulator:
     def samples(self) -> int:
         return self._filled + sum(run.samples for run in self._runs)
 
+    @property
+    def runs(self) -> int:
+        """How many are pooled."""
+        return sum(length > 0 for length in self._lengths())
+
+    @property
+    def longest_run(self) -> int:
+        """In samples."""
+        return max(self._lengths())
+
     def add(self, dipole: ArrayLike, volume: float) -> None:
         """Take one sample, (3,), and the cell's volume in Å³."""
         vector = _numbers(dipole)
@@ -142,6 +152,9 @@ class DielectricAccumulator:
     def load(cls, path: str | Path) -> "DielectricAccumulator":
         return cls.from_state(read_archive(path, "accumulator"))
 
+    def _lengths(self) -> list[int]:
+        return [self._runs[0].samples + self._filled, *(run.samples for run in self._runs[1:])]
+
     def _advance(self, count: int) -> None:
         self._filled += count
         if self._filled == _CHUNK:
@@ -163,8 +176,7 @@ class DielectricAccumulator:
         return Estimate(self.settings, [run for run in ended._runs if run.samples], ended._cascade.total())
 
     def _sufficient_estimate(self) -> Estimate:
-        longest = max(self._runs[0].samples + self._filled, *(run.samples for run in self._runs))
-        if longest < FEWEST_SAMPLES:
+        if (longest := self.longest_run) < FEWEST_SAMPLES:
             raise EADError(
                 f"A spectrum needs {FEWEST_SAMPLES} samples and there are {longest}; run for longer."
             )

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 
 import numpy as np
-from ase import units
 
 from ase_ead.dielectric import folding
 from ase_ead.dielectric.bands import Bands
@@ -12,17 +11,12 @@ from ase_ead.dielectric.dispersion import kramers_kronig
 from ase_ead.dielectric.moments import Moments
 from ase_ead.dielectric.relaxation import DebyeFit, slowest_relaxation, widening_fits
 from ase_ead.dielectric.settings import Settings
-from ase_ead.dielectric.spectrum import CONVERGED_TIMES, Spectrum, Static
+from ase_ead.dielectric.spectrum import CONVERGED_TIMES, Spectrum, Static, fluctuation_scale
 
 # A frequency counts as converged once the run holds this many of its periods.
 _CONVERGED_PERIODS = 20
 # Merged runs must each be this many relaxation times long, or none of them has seen the relaxation end.
 _TIMES_PER_RUN = 5
-
-
-def fluctuation_scale(volume: float, temperature_K: float) -> float:
-    """A = 1/(3 ε₀ V k_B T), per (e·Å)², for conducting boundaries (Ewald's default)."""
-    return 4 * np.pi * units.Hartree * units.Bohr / (3 * volume * units.kB * temperature_K)
 
 
 @dataclass(frozen=True)

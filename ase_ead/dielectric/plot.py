@@ -11,17 +11,22 @@ from ase_ead.dielectric.spectrum import Spectrum
 from ase_ead.files import replacing
 
 # The first of these is the result; the others are what it is compared with.
-COLOURS = ("#0b5cad", "#d9730d")
+COLOURS = ("#0b5cad", "#d9730d", "#1b9e77", "#8a5fbf", "#c2185b", "#6b6b6b", "#8c6d1f")
 HIGHEST_PER_CM = 4200
 
 Curves = dict[str, Spectrum]
+
+
+def plain(text: str) -> str:
+    """A name that matplotlib neither reads as mathematics nor hides from the legend."""
+    return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
 
 
 def draw_band(axes: Axes, x: np.ndarray, y: np.ndarray, error: np.ndarray, *, rank: int, label: str) -> None:
     """A curve with one standard error shaded on either side."""
     colour = COLOURS[rank % len(COLOURS)]
     axes.fill_between(x, y - error, y + error, color=colour, alpha=0.22, linewidth=0, zorder=2 - rank / 10)
-    axes.plot(x, y, color=colour, linewidth=0.8 if rank else 1.1, label=label, zorder=3 - rank / 10)
+    axes.plot(x, y, color=colour, linewidth=0.8 if rank else 1.1, label=plain(label), zorder=3 - rank / 10)
     axes.grid(alpha=0.25, linewidth=0.5)
 
 

@@ -1,11 +1,12 @@
 """The results of a run, and the words that go with them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from ase import units
 
 from ase_ead.dielectric.relaxation import DebyeFit
 from ase_ead.files import replacing
@@ -15,6 +16,11 @@ if TYPE_CHECKING:
 
 PER_CM_PER_THZ = 1e12 / 29_979_245_800
 CONVERGED_TIMES = 50
+
+
+def fluctuation_scale(volume: float, temperature_K: float) -> float:
+    """A = 1/(3 ε₀ V k_B T), per (e·Å)², for conducting boundaries (Ewald's default)."""
+    return 4 * np.pi * units.Hartree * units.Bohr / (3 * volume * units.kB * temperature_K)
 
 
 def with_error(value: float, error: float) -> str:
@@ -47,6 +53,7 @@ class Spectrum:
     Points below `lowest_converged_THz` are rough. There are none above `limit_THz`, where sampling may have
     folded vibrations. Until `converged`, `static` and its error run low and are only for watching a run: the
     text, plot and summary withhold them, and the relaxation time is NaN. `volume` is the mean, in Å³.
+    `model_error` is the run's mean of the model's own estimate of |ΔM|, in e·Å, or NaN if there is none.
     """
 
     frequency_THz: np.ndarray
@@ -61,6 +68,18 @@ class Spectrum:
     temperature_K: float
     eps_inf: float
     running: Static
+    model_error: float = math.nan
+
+    def with_eps_inf(self, eps_inf: float) -> "Spectrum":
+        shift = eps_inf - self.eps_inf
+        running = replace(self.running, value=self.static + shift)
+        return replace(self, epsilon=self.epsilon + shift, eps_inf=eps_inf, running=running)
+
+    @property
+    def model_error_share(self) -> float:
+        """`model_error` over the dipole's standard deviation, √⟨δM²⟩."""
+        variance = (self.static - self.eps_inf) / fluctuation_scale(self.volume, self.temperature_K)
+        return self.model_error / math.sqrt(variance) if variance > 0 else math.nan
 
     @property
     def converged(self) -> bool:
@@ -126,7 +145,13 @@ class Spectrum:
             extent = f"not converged below {lowest}, and stops at {limit}" if self.limit_THz else "none"
         if self.limit_THz < self.nyquist_THz:
             extent += "; with frames this far apart, the rest may hold folded vibrations"
-        return {"Static ε": static, "Relaxation time": relaxation, "Spectrum": extent}
+        said = {"Static ε": static, "Relaxation time": relaxation, "Spectrum": extent}
+        if not math.isnan(self.model_error_share):
+            said["Dipole error"] = (
+                f"{self.model_error:.2g} e·Å by the model's own estimate, "
+                f"{100 * self.model_error_share:.1f} % of the dipole's standard deviation"
+            )
+        return said
 
     def __repr__(self) -> str:
         lines = {**self.statements(), "Assumed": f"ε∞ = {self.eps_inf:.4g}, {self.temperature_K:g} K"}
@@ -136,7 +161,7 @@ class Spectrum:
         """The scalar results, for JSON: what is not known is None."""
         names = (
             "static static_error converged relaxation_time_ps relaxation_time_error_ps lowest_converged_THz "
-            "limit_THz duration_ps temperature_K volume eps_inf"
+            "limit_THz duration_ps temperature_K volume eps_inf model_error model_error_share"
         )
         known = {name: None if math.isnan(value := getattr(self, name)) else value for name in names.split()}
         return known if self.converged else known | {"static": None, "static_error": None}

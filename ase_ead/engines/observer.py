@@ -13,13 +13,11 @@ from ase_ead.chemistry import Topology
 from ase_ead.dielectric import DielectricAccumulator, Spectrum
 from ase_ead.dielectric.archive import nested, read_archive, section, write_archive
 from ase_ead.engines.refraction import estimate_eps_inf
-from ase_ead.engines.series import Series
+from ase_ead.engines.series import Series, choose_stride
 from ase_ead.engines.stream import FrameStream
 from ase_ead.errors import EADError
 from ase_ead.network import Evaluator, load_model
 from ase_ead.network.model_file import model_from_bytes, model_to_bytes
-
-_SAMPLING_FS = 2.0
 
 
 class DielectricObserver:
@@ -51,10 +49,7 @@ class DielectricObserver:
         atoms = dyn.atoms
         if not atoms.pbc.all() or atoms.cell.rank < 3:
             raise EADError("A dielectric spectrum needs a bulk liquid; give the atoms a cell and pbc=True.")
-        if interval is None:
-            interval = max(1, math.floor(_SAMPLING_FS / self._timestep_fs + 1e-6))
-        if not isinstance(interval, int | np.integer) or interval < 1:
-            raise EADError(f"interval is {interval!r}; give a whole number of steps, 1 or more.")
+        interval = choose_stride(self._timestep_fs, interval, name="interval")
         path = Path(dipole_file) if dipole_file else None
         saved = read_archive(resume, "observer") if resume else None
         if path and path.exists() and not (overwrite or saved):
@@ -73,7 +68,7 @@ class DielectricObserver:
         accumulator = DielectricAccumulator(
             round(interval * self._timestep_fs, 9), temperature_K, eps_inf, zero_mean=zero_mean
         )
-        self._series = Series(accumulator, int(interval), path)
+        self._series = Series(accumulator, interval, path)
         self._identity = {
             "model": loaded.info.digest,
             "atoms": topology.numbers,
@@ -113,7 +108,13 @@ class DielectricObserver:
         return self._series.accumulator
 
     def spectrum(self, *, resolution_THz: float | None = None) -> Spectrum:
-        return self.accumulator.spectrum(resolution_THz=resolution_THz)
+        return self._series.with_model_error(self.accumulator.spectrum(resolution_THz=resolution_THz))
+
+    @property
+    def unfamiliar(self) -> list[str]:
+        """Sentences that name chemistry far from the model's training set. A warning also gives them."""
+        self._stream.flush()
+        return list(self._stream.evaluator.unfamiliar)
 
     def save(self, path: str | Path) -> None:
         """Write a checkpoint for `resume`. Save the atoms at the same step."""

@@ -1,20 +1,42 @@
 """The stream that every engine feeds with (step, positions, cell)."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ase_ead.errors import StructureError
-from ase_ead.network import Evaluator
+
+if TYPE_CHECKING:
+    from ase_ead.network import Evaluator
 
 
 class Dipoles(NamedTuple):
-    """Of F frames: steps (F,), cell dipoles (F, 3) in e·Å, and volumes (F,) in Å³."""
+    """Of F frames, in e·Å and Å³. Only a model gives the last two. Beads are averaged over."""
 
-    steps: np.ndarray
-    dipoles: np.ndarray
-    volumes: np.ndarray
+    steps: np.ndarray  # (F,)
+    dipoles: np.ndarray  # (F, 3)
+    volumes: np.ndarray  # (F,)
+    errors: np.ndarray | None = None  # (F,) the estimated RMS length of each dipole's error, or NaN
+    atomic: np.ndarray | None = None  # (F, N, 3)
+
+    def take(self, index: Any) -> "Dipoles":
+        return self._make(None if column is None else column[index] for column in self)
+
+
+def evaluate(evaluator: "Evaluator", steps: np.ndarray, positions: np.ndarray, cells: np.ndarray) -> Dipoles:
+    """From positions (F, N, 3) or (F, beads, N, 3), and cells (F, 3, 3)."""
+    flat = positions.reshape(-1, *positions.shape[-2:])
+    beads = len(flat) // len(steps)
+    try:
+        atomic = evaluator.atomic_dipoles(flat, np.repeat(cells, beads, axis=0))
+        errors = np.full(len(flat), np.nan)
+    except StructureError as error:
+        frame = error.frame // beads
+        raise StructureError(f"At step {steps[frame]}: {error}", frame) from None
+    atomic = atomic.reshape(len(steps), beads, -1, 3).mean(axis=1)
+    errors = errors.reshape(len(steps), beads).mean(axis=1)  # the beads are alike, so their errors add up
+    return Dipoles(steps, atomic.sum(axis=1), np.abs(np.linalg.det(cells)), errors, atomic)
 
 
 class FrameStream:
@@ -24,29 +46,29 @@ class FrameStream:
     """
 
     def __init__(
-        self, evaluator: Evaluator, sink: Callable[[Dipoles], None], *, after_step: int = -1
+        self, evaluator: "Evaluator", sink: Callable[[Dipoles], None], *, after_step: int = -1
     ) -> None:
-        self.evaluator, self._sink, self._last_step = evaluator, sink, after_step
+        self.evaluator, self._sink, self.last_step = evaluator, sink, after_step
         self._waiting: list[tuple[int, np.ndarray, np.ndarray]] = []
 
     def add(self, step: int, positions: np.ndarray, cell: np.ndarray) -> None:
-        if step <= self._last_step:
+        """Positions are (N, 3), or (beads, N, 3) for a path integral."""
+        if step <= self.last_step:
             return
-        self._last_step = step
-        self._waiting.append((step, np.array(positions), np.array(cell)))
-        if len(self._waiting) >= self.evaluator.batch_size:
+        self.last_step = step
+        self._waiting.append((step, beads := np.array(positions, float, ndmin=3), np.array(cell, float)))
+        if (len(self._waiting) + 1) * len(beads) > self.evaluator.batch_size:
             self.flush()
 
     def flush(self) -> None:
         """Evaluate the frames that wait for their batch to fill."""
         if not self._waiting:
             return
-        steps, positions, cells = map(np.array, zip(*self._waiting, strict=True))
         try:
-            dipoles = self.evaluator.atomic_dipoles(positions, cells).sum(axis=1)
+            frames = evaluate(self.evaluator, *map(np.array, zip(*self._waiting, strict=True)))
         except StructureError as error:
             del self._waiting[error.frame :]
             self.flush()
-            raise StructureError(f"At step {steps[error.frame]}: {error}") from None
+            raise
         self._waiting.clear()
-        self._sink(Dipoles(steps, dipoles, np.abs(np.linalg.det(cells))))
+        self._sink(frames)

@@ -1,5 +1,7 @@
 """The report's figures. None goes through pyplot, so none needs a screen."""
 
+from collections.abc import Mapping
+from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,17 +11,18 @@ from matplotlib.figure import Figure
 from scipy.signal import find_peaks
 
 from ase_ead.dielectric import Spectrum
-from ase_ead.dielectric.estimate import fluctuation_scale
 from ase_ead.dielectric.plot import (
     COLOURS,
     HIGHEST_PER_CM,
     Curves,
     broadened_absorption,
+    draw_band,
     draw_legend,
     draw_overview,
     draw_permittivity,
+    plain,
 )
-from ase_ead.dielectric.spectrum import PER_CM_PER_THZ
+from ase_ead.dielectric.spectrum import PER_CM_PER_THZ, fluctuation_scale
 from ase_ead.files import replacing
 
 SLIT_PER_CM = 8
@@ -33,7 +36,15 @@ class Source(NamedTuple):
     history: np.ndarray
 
 
-Sources = dict[str, Source]
+class Part(NamedTuple):
+    """A term of ε″, such as that of one species. A cross term may be negative."""
+
+    frequency_THz: np.ndarray
+    eps_imag: np.ndarray
+    eps_imag_error: np.ndarray
+
+
+Sources = Mapping[str, Source]
 
 
 def _curves(sources: Sources) -> Curves:
@@ -96,12 +107,14 @@ def history(sources: Sources) -> Figure:
     """For each source, the dipole's components and the running estimate of the static ε."""
     figure = Figure(figsize=(10, 2.7 * len(sources)), layout="constrained")
     rows = figure.subplots(len(sources), 2, squeeze=False, width_ratios=[3, 2])
-    for (dipole, running), (name, (s, points)), colour in zip(rows, sources.items(), COLOURS, strict=False):
+    for (dipole, running), (name, (s, points)), colour in zip(
+        rows, sources.items(), cycle(COLOURS), strict=False
+    ):
         time = points[:, 0]
         dipole.set_prop_cycle(color=["#444444", "#1b9e77", "#8a5fbf"])
         dipole.plot(time, points[:, 1:4], linewidth=0.5, label=["x", "y", "z"])
         dipole.set(xlabel="Time (ps)", ylabel="M (e·Å)", xlim=(0, time[-1]))
-        dipole.set_title(f"{name}: cell dipole", loc="left", fontsize=10)
+        dipole.set_title(f"{plain(name)}: cell dipole", loc="left", fontsize=10)
         dipole.legend(ncols=3, fontsize=8, loc="lower right", bbox_to_anchor=(1, 0.98), frameon=False)
         running.plot(
             time, s.eps_inf + fluctuation_scale(s.volume, s.temperature_K) * points[:, 4], color=colour
@@ -115,6 +128,25 @@ def history(sources: Sources) -> Figure:
             "Converged" if s.converged else "Not converged: not a result", loc="left", fontsize=10
         )
         running.ticklabel_format(useOffset=False)
+    return figure
+
+
+def terms(parts: Mapping[str, Part]) -> Figure:
+    """ε″ of each part, up to 10 THz and through the infrared."""
+    figure = Figure(figsize=(10, 6), layout="constrained")
+    slow, fast = figure.subplots(2)
+    for rank, (name, (f, value, error)) in enumerate(parts.items()):
+        low, high = f <= 10, (f > 10) & (f * PER_CM_PER_THZ <= HIGHEST_PER_CM)
+        draw_band(slow, f[low], value[low], error[low], rank=rank, label=name)
+        draw_band(fast, f[high] * PER_CM_PER_THZ, value[high], error[high], rank=rank, label=name)
+    slow.set(xlabel="Frequency (THz)", ylabel="ε″")
+    fast.set(xlabel="Wavenumber (cm⁻¹)", ylabel="ε″")
+    for axes, scale in ((slow, "log"), (fast, "linear")):
+        if any(len(np.asarray(line.get_xdata())) for line in axes.lines):
+            axes.set_xscale(scale)
+        else:
+            axes.set_visible(False)
+    draw_legend(figure)
     return figure
 
 

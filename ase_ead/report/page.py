@@ -20,9 +20,16 @@ def _embedded(figure: Figure) -> str:
 
 
 def write_report(
-    path: Path, title: str, sources: figures.Sources, *, assumed: Mapping[str, str], warnings: Sequence[str]
+    path: Path,
+    title: str,
+    sources: figures.Sources,
+    *,
+    assumed: Mapping[str, str],
+    warnings: Sequence[str],
+    notes: Sequence[str] = (),
+    parts: Mapping[str, figures.Part] | None = None,
 ) -> None:
-    """The first source is the result, and the second what it is compared with."""
+    """The first source is the result, and the others what it is compared with."""
     pages = Environment(
         loader=PackageLoader("ase_ead.report", "."), autoescape=True, undefined=StrictUndefined
     )
@@ -35,6 +42,8 @@ def write_report(
             draw.__name__: _embedded(draw(sources))
             for draw in (figures.overview, figures.whole_range, figures.history)
         },
+        parts=_embedded(figures.terms(parts)) if parts else None,
+        notes=notes,
         assumed=assumed,
         warnings=warnings,
     )

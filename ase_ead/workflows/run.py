@@ -14,11 +14,11 @@ from ase import Atoms
 from ase_ead.chemistry import Topology
 from ase_ead.dielectric.accumulator import FEWEST_SAMPLES
 from ase_ead.dielectric.settings import require_between
+from ase_ead.engines import folder as run_folder
 from ase_ead.errors import EADError
 from ase_ead.liquids import Liquid, build_liquid
 from ase_ead.liquids.composition import Components, compose
-from ase_ead.network import Evaluator, load_model, save_model
-from ase_ead.workflows import run_folder
+from ase_ead.network import Evaluator, load_model
 from ase_ead.workflows.run_production import Production, Progress
 from ase_ead.workflows.run_results import RunResult, untrained_warning, write_results
 from ase_ead.workflows.run_settings import RunSettings
@@ -71,10 +71,8 @@ def run_liquid(
         sum(len(s.numbers) * n for s, n in settings.components),
     )
     folder = settings.default_folder() if out is None else Path(out)
-    # A run goes on with the model that it began with, even if the bundled one has changed since.
-    if model is None and not overwrite and (folder / run_folder.MODEL).is_file():
-        loaded = load_model(folder / run_folder.MODEL)
-        settings = replace(settings, model=loaded.info)
+    loaded = run_folder.model_for(folder, model, overwrite=overwrite)
+    settings = replace(settings, model=loaded.info)
     # Refuses foreign elements and devices now, and can be compiled before the liquid exists.
     early = Evaluator(loaded, Topology.from_atoms(_one_of_each(settings.components)), device)
 
@@ -89,9 +87,8 @@ def run_liquid(
             progress=report,
             checkpoint=folder / run_folder.EQUILIBRATION,
         )
-        run_folder.start_anew(folder, settings.stored())
+        run_folder.start_anew(folder, settings.stored(), loaded)
         liquid.save(folder / run_folder.LIQUID)
-        save_model(folder / run_folder.MODEL, loaded)
         production = Production(folder, settings, liquid, started)
         production.checkpoint()
         (folder / run_folder.EQUILIBRATION).unlink(missing_ok=True)

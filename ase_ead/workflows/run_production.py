@@ -12,16 +12,14 @@ import numpy as np
 from ase_ead.dielectric.accumulator import FEWEST_SAMPLES
 from ase_ead.dielectric.archive import Arrays, nested, section
 from ase_ead.dielectric.spectrum import CONVERGED_TIMES, Static
+from ase_ead.engines.folder import CHECKPOINT_S, FORCE_FIELD, LIQUID, write_checkpoint
 from ase_ead.engines.stream import Dipoles, FrameStream
 from ase_ead.errors import StructureError
 from ase_ead.liquids import Liquid
 from ase_ead.network import Evaluator
-from ase_ead.workflows.run_folder import FORCE_FIELD, LIQUID, write_checkpoint
 from ase_ead.workflows.run_md import md_blocks
-from ase_ead.workflows.run_record import Record
 from ase_ead.workflows.run_settings import RunSettings
 
-CHECKPOINT_S = 20.0
 TARGET_ERROR = 0.05
 
 
@@ -50,8 +48,8 @@ class Production:
     def __init__(self, folder: Path, settings: RunSettings, liquid: Liquid, started: float) -> None:
         self.folder, self.settings, self.liquid, self._started = folder, settings, liquid, started
         self.eps_inf = settings.eps_inf or liquid.eps_inf
-        self.model = Record(folder, settings, self.eps_inf)
-        self.charges = Record(folder / FORCE_FIELD, settings, self.eps_inf)
+        (folder / FORCE_FIELD).mkdir(exist_ok=True)
+        self.model, self.charges = (settings.record(self.eps_inf, f) for f in (folder, folder / FORCE_FIELD))
         self.failure = ""
         self._md: Arrays = {"step": np.array(0)}
         self._in_step = True  # False while the records and the MD state stand at different steps
@@ -142,7 +140,7 @@ class Production:
         for frames in evaluated:  # at most one batch
             self.model.extend(frames, fine=fine)
             self.charges.extend(
-                frames._replace(dipoles=block["charge_dipoles"][: len(frames.steps)]), fine=fine
+                frames._replace(dipoles=block["charge_dipoles"][: len(frames.steps)], errors=None), fine=fine
             )
             self._md = {"step": frames.steps[-1]} if failure else section("state", block)
         self.failure, self._in_step = failure, True

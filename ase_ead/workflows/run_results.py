@@ -1,25 +1,22 @@
 """The files that a run leaves for its user."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from ase_ead.dielectric import Spectrum
-from ase_ead.report import Source, write_picture, write_report
-from ase_ead.workflows import run_folder
+from ase_ead.engines import results
+from ase_ead.engines.folder import FORCE_FIELD, SPECTRUM
+from ase_ead.report import Source
 from ase_ead.workflows.run_md import FRICTION_PER_PS
 from ase_ead.workflows.run_production import Production
 from ase_ead.workflows.run_settings import RunSettings
 
 
 @dataclass(frozen=True)
-class RunResult:
+class RunResult(results.Results):
     """`force_field` is the spectrum of the force field's own charges; `summary` is summary.json."""
 
-    folder: Path
-    spectrum: Spectrum
     force_field: Spectrum
-    summary: dict[str, Any]
 
 
 def untrained_warning(settings: RunSettings) -> str:
@@ -34,26 +31,24 @@ def write_results(production: Production, *, finished: bool) -> RunResult:
     folder, settings = production.folder, production.settings
     records = {"EAD model": production.model, "Force field's charges": production.charges}
     sources = {name: Source(record.spectrum(), record.history.rows) for name, record in records.items()}
-    for name, record in records.items():
-        sources[name].spectrum.write_csv(record.folder / run_folder.SPECTRUM)
     spectrum, of_charges = (source.spectrum for source in sources.values())
+    of_charges.write_csv(folder / FORCE_FIELD / SPECTRUM)
 
     warnings = [untrained_warning(settings)] if settings.untrained else []
     if not finished:
         warnings.append(production.failure or "The run was interrupted. The same command resumes it.")
-    summary = _summary(production, spectrum, of_charges) | {"finished": finished, "warnings": warnings}
-    run_folder.write_json(folder / run_folder.SUMMARY, summary)
+    summary = _summary(production, spectrum, of_charges) | {"finished": finished}
     names = " + ".join(f"{ratio} {name}".strip() for name, ratio in settings.ratios())
     title = f"{names} at {settings.temperature_K:g} K"
-    write_report(folder / run_folder.REPORT, title, sources, assumed=_assumed(summary), warnings=warnings)
-    write_picture(folder / run_folder.PICTURE, f"{title}, {spectrum.duration_ps:.4g} ps", sources)
-    return RunResult(folder, spectrum, of_charges, summary)
+    written = results.write_results(
+        folder, title, sources, summary=summary, assumed=_assumed(summary), warnings=warnings
+    )
+    return RunResult(folder, spectrum, written.summary, of_charges)
 
 
 def _summary(production: Production, spectrum: Spectrum, of_charges: Spectrum) -> dict[str, Any]:
     settings, liquid, model = production.settings, production.liquid, production.settings.model
     return {
-        "version": run_folder.VERSION,
         **spectrum.summary(),
         "eps_inf_source": "given" if settings.eps_inf else liquid.eps_inf_source,
         "force_field": {"name": liquid.force_field, **of_charges.summary()},

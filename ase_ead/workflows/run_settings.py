@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ase_ead.dielectric import DielectricAccumulator
 from ase_ead.dielectric.settings import require_between
+from ase_ead.engines.record import Record
 from ase_ead.liquids.composition import Components
 from ase_ead.network import ModelInfo
 
@@ -48,6 +50,12 @@ class RunSettings:
     def untrained(self) -> list[str]:
         """The liquid's molecules that the model has never seen."""
         return [solvent.name for solvent, _ in self.components if solvent.smiles not in self.model.molecules]
+
+    def record(self, eps_inf: float, folder: Path | None = None) -> Record:
+        accumulator = DielectricAccumulator(
+            self.stride * self.timestep_fs, self.temperature_K, eps_inf, zero_mean=True
+        )
+        return Record(accumulator, self.stride, folder, coarse_stride=self.coarse_stride)
 
     def ratios(self) -> list[tuple[str, str]]:
         """Each name with its mole ratio, which is blank for a pure liquid."""

@@ -1,11 +1,12 @@
-"""A run's output folder: whose it is, its lock, and its checkpoint."""
+"""An output folder: whose it is, its lock, and its checkpoint."""
 
 import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import count, takewhile
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 
@@ -13,28 +14,33 @@ from ase_ead.dielectric.archive import Arrays, read_archive, write_archive
 from ase_ead.errors import EADError
 from ase_ead.files import replacing
 
+if TYPE_CHECKING:
+    from ase_ead.network import Model
+
 VERSION = 1
+CHECKPOINT_S = 20.0
 LOCK, SETTINGS, LIQUID, FORCE_FIELD = ".ase-ead.lock", "run.json", "liquid.json", "force-field"
 DIPOLES, COARSE_DIPOLES, SPECTRUM = "dipoles.csv", "dipoles-coarse.csv", "spectrum.csv"
 SUMMARY, REPORT, PICTURE = "summary.json", "report.html", "spectrum.png"
 MODEL, EQUILIBRATION = "model.safetensors", "equilibration.npz"
+PARTS, COMPARED, STRUCTURE = "spectrum-parts.csv", "spectrum-{}.csv", "structure.extxyz"
 CHECKPOINTS = ("checkpoint.npz", "checkpoint.backup.npz")
 _TABLES = (DIPOLES, COARSE_DIPOLES, SPECTRUM)
-_FILES = (SETTINGS, LIQUID, MODEL, *CHECKPOINTS, SUMMARY, REPORT, PICTURE, *_TABLES)
-_ELSEWHERE = "choose another --out, or start anew here with --overwrite"
+_FILES = (SETTINGS, LIQUID, MODEL, *CHECKPOINTS, SUMMARY, REPORT, PICTURE, PARTS, STRUCTURE, *_TABLES)
+ELSEWHERE = "choose another output folder, or start anew here with the overwrite option"
 
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Hold the folder for this process. One that was made here and never used is removed again."""
     if folder.exists() and not folder.is_dir():
-        raise EADError(f"{folder} is a file; give --out a folder.")
+        raise EADError(f"{folder} is a file; give a folder for the output.")
     made = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(folder / LOCK).acquire(timeout=0)
     except Timeout:
-        raise EADError(f"Another run is using {folder}; wait for it, or choose another --out.") from None
+        raise EADError(f"Another run is using {folder}; wait for it, or choose another folder.") from None
     with lock:
         try:
             yield
@@ -57,29 +63,45 @@ def holds_run(folder: Path, settings: dict[str, Any]) -> bool:
     path = folder / SETTINGS
     if not path.exists():
         if set(folder.iterdir()) - {folder / LOCK, folder / EQUILIBRATION, *_leftovers(folder)}:
-            raise EADError(f"{folder} holds other files; {_ELSEWHERE}.")
+            raise EADError(f"{folder} holds other files; {ELSEWHERE}.")
         return False
     try:
         stored = json.loads(path.read_text(encoding="utf-8"))
         version, stored = stored["version"], dict(stored["settings"])
     except (KeyError, TypeError, ValueError):
-        raise EADError(f"{path} is damaged or not from ase-ead; restore it, {_ELSEWHERE}.") from None
+        raise EADError(f"{path} is damaged or not from ase-ead; restore it, {ELSEWHERE}.") from None
     if version != VERSION:
         raise EADError(f"{path} has format version {version} and this ase-ead reads {VERSION}; upgrade it.")
+    if next(iter(settings)) not in stored:
+        raise EADError(f"{folder} holds the results of another command; {ELSEWHERE}.")
     for name, value in settings.items():
         if stored.get(name) != value:
             old, new = ("the default" if v is None else v for v in (stored.get(name), value))
-            raise EADError(f"{folder} holds a run with {name} {old}, not {new}; repeat that, {_ELSEWHERE}.")
+            raise EADError(f"{folder} holds a run with {name} {old}, not {new}; repeat that, {ELSEWHERE}.")
     for leftover in _leftovers(folder):
         leftover.unlink()
     return any((folder / name).exists() for name in (*CHECKPOINTS, DIPOLES))
 
 
-def start_anew(folder: Path, settings: dict[str, Any]) -> None:
+def model_for(folder: Path, given: str | Path | None, *, overwrite: bool) -> "Model":
+    """A run goes on with the model that it began with, even if the bundled one has changed since."""
+    from ase_ead.network import load_model
+
+    kept = given is None and not overwrite and (folder / MODEL).is_file()
+    return load_model(folder / MODEL if kept else given)
+
+
+def start_anew(folder: Path, settings: dict[str, Any], model: "Model | None") -> None:
     """Remove an earlier run's files, and no others, and claim the folder."""
     for name in (*_FILES[1:], *(f"{FORCE_FIELD}/{table}" for table in _TABLES)):
         (folder / name).unlink(missing_ok=True)
+    for path in takewhile(Path.exists, (folder / COMPARED.format(number) for number in count(2))):
+        path.unlink()
     write_json(folder / SETTINGS, {"version": VERSION, "settings": settings})
+    if model:
+        from ase_ead.network import save_model
+
+        save_model(folder / MODEL, model)
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
