@@ -19,9 +19,7 @@ app = typer.Typer(
 for command in (run, label, train, evaluate):
     app.command()(command)
 
-_EXTRAS = dict.fromkeys(["chemicals", "jinja2", "openmm", "packmol", "parmed", "rdkit"], "md") | {
-    "pyscf": "dft"
-}
+_EXTRAS = dict.fromkeys(["chemicals", "openmm", "packmol", "parmed", "rdkit"], "md") | {"pyscf": "dft"}
 
 
 def main() -> None:
