@@ -8,14 +8,25 @@ from ase_ead.errors import EADError
 if TYPE_CHECKING:
     from ase_ead.calculator import EADCalculator
     from ase_ead.dielectric import DielectricAccumulator
+    from ase_ead.engines.lammps.fix import DielectricFix
     from ase_ead.engines.observer import DielectricObserver
+    from ase_ead.engines.openmm import DielectricReporter
 
-__all__ = ["DielectricAccumulator", "DielectricObserver", "EADCalculator", "EADError"]
+__all__ = [
+    "DielectricAccumulator",
+    "DielectricFix",
+    "DielectricObserver",
+    "DielectricReporter",
+    "EADCalculator",
+    "EADError",
+]
 
 # Loaded on first use, so that the command line and the accumulator start without torch.
 _HOMES = {
     "DielectricAccumulator": "ase_ead.dielectric",
+    "DielectricFix": "ase_ead.engines.lammps.fix",
     "DielectricObserver": "ase_ead.engines.observer",
+    "DielectricReporter": "ase_ead.engines.openmm",
     "EADCalculator": "ase_ead.calculator",
 }
 

@@ -26,6 +26,11 @@ def element_of_mass(mass: float) -> int | None:
     return next(fits, None)
 
 
+def element_of_symbol(symbol: str) -> int | None:
+    """The atomic number of a symbol in any case. D is hydrogen and X is VIRTUAL."""
+    return 1 if symbol.upper() == "D" else atomic_numbers.get(symbol.capitalize())
+
+
 def elements_of_types(
     types: ArrayLike,
     masses: Mapping[int, float] | None = None,
@@ -69,7 +74,7 @@ def _named_types(elements: str | Sequence[str], option: str) -> dict[int, int]:
     named = {}
     for place, word in enumerate(words, 1):
         kind, _, symbol = word.rpartition("=")
-        number = (atomic_numbers | {"D": 1}).get(symbol.capitalize())
+        number = element_of_symbol(symbol)
         if number is None or (kind and not kind.isdecimal()) or bool(kind) != ("=" in words[0]):
             raise EADError(f"{option} has {word!r}: give element symbols, either as C,H,O or as 1=C,2=H,3=O.")
         named[int(kind or place)] = number

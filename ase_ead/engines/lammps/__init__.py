@@ -1,0 +1,1 @@
+"""The adapter for LAMMPS. Nothing is imported here, so that its library can be loaded before numpy."""

@@ -1,0 +1,96 @@
+"""The adapter for OpenMM's `Simulation`."""
+
+from pathlib import Path
+from typing import Any, Unpack
+
+import numpy as np
+from openmm import RPMDIntegrator, State, unit
+from openmm.app import CheckpointReporter, Simulation
+
+from ase_ead.engines.elements import VIRTUAL, element_of_mass
+from ase_ead.engines.live import Adapter, Options
+from ase_ead.errors import EADError
+
+_LIGHTEST_ATOM = 0.5  # u; Drude particles are lighter
+
+
+class DielectricReporter(Adapter):
+    """Append it to `simulation.reporters`, and it keeps the dipoles and their spectrum in the folder `out`.
+
+    frame_interval_fs: by default as many steps as fit in 2 fs. The other options are `Recorder`'s.
+    """
+
+    def __init__(
+        self,
+        out: str | Path,
+        temperature_K: float,
+        *,
+        frame_interval_fs: float | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        super().__init__(out, temperature_K, frame_interval_fs, **options)
+        self._check_options()
+        self._real, self._checkpoint_due, self._closed = np.empty(0, int), False, False
+
+    def describeNextReport(self, simulation: Simulation) -> dict[str, Any]:
+        if self._closed:
+            return {"steps": 0, "include": []}
+        timestep_fs = simulation.integrator.getStepSize().value_in_unit(unit.femtosecond)
+        wait = self._advance(simulation.currentStep, timestep_fs)
+        if not self.recorder:
+            numbers = _atomic_numbers(simulation)
+            self._real = np.flatnonzero(numbers != VIRTUAL)
+            self._open(numbers[self._real])
+            if not wait:  # OpenMM reports only after a step
+                self.report(simulation, simulation.context.getState(positions=True))
+        steps = wait or self._stride
+        self._checkpoint_due = any(
+            other.describeNextReport(simulation)["steps"] < steps + self._stride
+            for other in simulation.reporters
+            if isinstance(other, CheckpointReporter)
+        )
+        return {"steps": steps, "periodic": False, "include": ["positions"]}
+
+    def report(self, simulation: Simulation, state: State) -> None:
+        assert self.recorder
+        integrator, beads = simulation.integrator, [state]
+        if isinstance(integrator, RPMDIntegrator):
+            beads = [integrator.getState(k, getPositions=True) for k in range(integrator.getNumCopies())]
+        positions = [_angstrom(bead.getPositions(asNumpy=True))[self._real] for bead in beads]
+        self.recorder.add(
+            simulation.currentStep, positions, _angstrom(state.getPeriodicBoxVectors(asNumpy=True))
+        )
+        if self._checkpoint_due:
+            self.recorder.flush()
+
+    def close(self, *, finished: bool = True) -> Any:
+        self._closed = True
+        return super().close(finished=finished)
+
+
+def _angstrom(lengths: unit.Quantity) -> np.ndarray:
+    return 10 * lengths.value_in_unit(unit.nanometer)
+
+
+def _atomic_numbers(simulation: Simulation) -> np.ndarray:
+    """From the topology, which repartitioned masses do not mislead; from the mass where it has no element."""
+    system, atoms = simulation.system, list(simulation.topology.atoms())
+    if not system.usesPeriodicBoundaryConditions():
+        raise EADError("A dielectric spectrum needs a bulk liquid: create the system with PME.")
+    if len(atoms) != system.getNumParticles():
+        raise EADError(
+            f"The topology has {len(atoms)} atoms and the system {system.getNumParticles()}: "
+            "give the Simulation the system's own topology."
+        )
+    numbers = []
+    for atom in atoms:
+        mass = system.getParticleMass(atom.index).value_in_unit(unit.dalton)
+        if system.isVirtualSite(atom.index) or (atom.element is None and mass < _LIGHTEST_ATOM):
+            numbers.append(VIRTUAL)
+        elif number := atom.element.atomic_number if atom.element else element_of_mass(mass):
+            numbers.append(number)
+        else:
+            raise EADError(
+                f"Atom {atom.index}, {atom.name}, of mass {mass:g} has no element: set it in the topology."
+            )
+    return np.array(numbers)
