@@ -35,7 +35,7 @@ class Timing:
     """Which frames to use, and the time between the saved ones.
 
     Files without steps count their frames from 0. `frame_interval_fs` serves files without times, and with
-    `overrule` also replaces the times of those that have them.
+    `overrule` also replaces the times of those that have them. With `even`, uneven frames are refused.
     """
 
     frame_interval_fs: float | None = None
@@ -43,6 +43,7 @@ class Timing:
     last_step: int | None = None
     every: int = 1
     overrule: bool = True
+    even: bool = False
 
     def __post_init__(self) -> None:
         require_between("--every", self.every, 1)
@@ -73,7 +74,7 @@ class Timeline(Generic[Item]):
 
     Frames that a restart wrote again are dropped. Files that tell neither step nor time are taken to repeat
     a frame if it moves by at most `noise` times as much as the one before; with None, only as a file's first.
-    What the user should know of this collects in `notes`, complete after one pass.
+    What the user should know of this collects in `notes`. Those and an even run's `survey` take one pass.
     """
 
     def __init__(
@@ -85,6 +86,7 @@ class Timeline(Generic[Item]):
         noise: float | None = 0.0,
     ) -> None:
         self.notes: dict[str, str] = {}
+        self.survey = Survey(0, 0, 1, math.nan)
         self._read, self._timing, self._noise = read, timing, noise
         begun = {path: item.stamp for path in paths for item in islice(self._whole(path), 1)}
         if not begun:
@@ -94,22 +96,25 @@ class Timeline(Generic[Item]):
         ahead = [item.stamp for item in islice(chain(*map(self._whole, self.paths)), _LOOK_AHEAD)]
         times, steps = (_spacing([_clock(s, kind) for s in ahead], ahead) for kind in ("time", "step"))
         alone = len(ahead) == 1
-        self._kind = "time" if times or (alone and ahead[0].time is not None) else "step" if steps else ""
-        if any(_clock(stamp, self._kind) is None for stamp in firsts):
-            self._kind = "step" if steps and all(stamp.step is not None for stamp in firsts) else ""
-        self._spacing, self._stride = {"time": times, "step": steps}.get(self._kind) or 1.0, round(steps) or 1
-        self.unit_fs = 1.0 if self._kind == "time" and not math.isnan(ahead[0].unit_fs) else math.nan
+        self.kind = "time" if times or (alone and ahead[0].time is not None) else "step" if steps else ""
+        if any(_clock(stamp, self.kind) is None for stamp in firsts):
+            self.kind = "step" if steps and all(stamp.step is not None for stamp in firsts) else ""
+        self.spacing, self._stride = {"time": times, "step": steps}.get(self.kind) or 1.0, round(steps) or 1
+        self.unit_fs = 1.0 if self.kind == "time" and not math.isnan(ahead[0].unit_fs) else math.nan
         given = timing.frame_interval_fs
         self._given = given if given and (timing.overrule or math.isnan(self.unit_fs)) else None
         if self._given:
-            if abs(self._given / (self._spacing * self.unit_fs) - 1) > _UNEVEN and not alone:
+            if abs(self._given / (self.spacing * self.unit_fs) - 1) > _UNEVEN and not alone:
                 self.notes["interval"] = (
-                    f"{self.paths[0]} has frames {self._spacing:.6g} fs apart; --frame-interval-fs "
+                    f"{self.paths[0]} has frames {self.spacing:.6g} fs apart; --frame-interval-fs "
                     f"{self._given:g} is used instead."
                 )
-            self.unit_fs = self._given / self._spacing
+            self.unit_fs = self._given / self.spacing
 
     def __iter__(self) -> Iterator[tuple[Tick, Item]]:
+        return self._checked() if self._timing.even else self._selected()
+
+    def _selected(self) -> Iterator[tuple[Tick, Item]]:
         timing, count, jump = self._timing, 0, False
         for tick, item in self._merged():
             if timing.last_step is not None and tick.step > timing.last_step:
@@ -123,18 +128,17 @@ class Timeline(Generic[Item]):
         if not count:
             raise EADError(f"{self.paths[0]} has no frame between --first-step and --last-step: widen them.")
 
-    def survey(self, visit: Callable[[Tick, Item], object] = lambda *_: None) -> Survey:
-        """Read the whole run. It is refused unless its frames are evenly spaced at a known interval."""
-        if math.isnan(self.unit_fs):
-            raise EADError(
-                f"{self.paths[0]} does not tell the time between its frames: give --frame-interval-fs."
-            )
+    def _checked(self) -> Iterator[tuple[Tick, Item]]:
+        """The selected frames, if they are evenly spaced at a known interval."""
         count = stride = 0
         first = last = Tick(0, 0.0, 0.0, False)
-        for count, (tick, item) in enumerate(self, 1):
-            visit(tick, item)
+        for count, (tick, item) in enumerate(self._selected(), 1):
             if count == 1:
                 first = tick
+            elif math.isnan(self.unit_fs):
+                raise EADError(
+                    f"{self.paths[0]} does not tell the time between its frames: give --frame-interval-fs."
+                )
             elif count == 2:
                 stride = tick.step - first.step
             else:
@@ -143,10 +147,12 @@ class Timeline(Generic[Item]):
                 if blurred or abs(gap - usual) > _UNEVEN * usual + 2 * tick.slack:
                     raise self._uneven(last, tick, usual)
             last = tick
+            yield tick, item
         span = max(count - 1, 1)
         interval = _shortest((last.clock - first.clock) / span, last.slack / span)
-        fs = self._given * self._timing.every if self._given else interval
-        return Survey(count, first.step, stride or 1, fs)
+        self.survey = Survey(
+            count, first.step, stride or 1, self._given * self._timing.every if self._given else interval
+        )
 
     def _uneven(self, last: Tick, tick: Tick, usual: float) -> EADError:
         before, gap = usual * self.unit_fs, (tick.clock - last.clock) * self.unit_fs
@@ -170,22 +176,22 @@ class Timeline(Generic[Item]):
         for path in self.paths:
             for index, item in enumerate(self._whole(path)):
                 stamp, values, seam = item.stamp, item.values, seam or not index
-                clock = _clock(stamp, self._kind) if self._kind else max(tick.clock + 1, 0)
+                clock = _clock(stamp, self.kind) if self.kind else max(tick.clock + 1, 0)
                 if clock is None or not math.isfinite(clock):
                     raise EADError(
-                        f"Frame {index} of {path} has no {self._kind}, unlike the others: check it."
+                        f"Frame {index} of {path} has no {self.kind}, unlike the others: check it."
                     )
-                slack = 2 * stamp.precision * abs(clock) if self._kind == "time" else 0.0
+                slack = 2 * stamp.precision * abs(clock) if self.kind == "time" else 0.0
                 start = start or (clock, values)
                 rewound = clock <= min(start[0], read_last) and not self._blurred(slack)
                 if rewound and _apart(values, start[1]) > _SAME:  # no repeat, but a count that starts again
                     start = clock, values
-                    shift = tick.clock - clock + self._spacing * (_apart(values, last) > _SAME)
-                    self.notes["reset"] = f"The {self._kind} starts again in {path}; it is taken to run on."
+                    shift = tick.clock - clock + self.spacing * (_apart(values, last) > _SAME)
+                    self.notes["reset"] = f"The {self.kind} starts again in {path}; it is taken to run on."
                 read_last, clock = clock, clock + shift
                 step = tick.step + 1 if stamp.step is None else stamp.step + step_shift
-                if self._kind:
-                    new = clock - tick.clock > max(slack, _UNEVEN * self._spacing)
+                if self.kind:
+                    new = clock - tick.clock > max(slack, _UNEVEN * self.spacing)
                     new |= self._blurred(slack) and clock >= tick.clock - slack and step > tick.step
                 else:
                     new = not self._doubled(values, last, before, opens_file=not index)
@@ -202,7 +208,7 @@ class Timeline(Generic[Item]):
 
     def _blurred(self, slack: float) -> bool:
         """Whether the times have too few digits left to tell neighbouring frames apart."""
-        return slack > self._spacing / 2
+        return slack > self.spacing / 2
 
     def _doubled(self, values: Any, last: Any, before: Any, *, opens_file: bool) -> bool:
         if before is None or (self._noise is None and not opens_file):

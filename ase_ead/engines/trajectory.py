@@ -85,6 +85,7 @@ class Trajectory:
         if not files:
             raise EADError("No trajectory was given: name at least one file.")
         self.name, self._top = str(files[0]), top
+        self.inputs = [*files, *(Path(given) for given in (top, cell) if isinstance(given, str | Path))]
         self._isolated = isinstance(cell, str) and cell.lower() == "none"
         self._cell_file = Path(str(cell)) if is_cp2k_cell_file(cell) else None
         self._cell = None if cell is None or self._isolated or self._cell_file else fixed_cell(cell)
