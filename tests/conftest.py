@@ -28,3 +28,10 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def no_drawing(monkeypatch):
+    """Leave out the report and the picture, which take longer than a test's run."""
+    for name in ("write_report", "write_picture"):
+        monkeypatch.setattr(f"ase_ead.engines.results.{name}", lambda *args, **options: None)
