@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from copy import copy, deepcopy
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from ase import Atoms
@@ -16,6 +16,7 @@ from ase_ead.errors import EADError, StructureError
 from ase_ead.network import Evaluator, load_model
 from ase_ead.network.evaluator import torch_device
 
+Result = TypeVar("Result")
 _BORN = "born_effective_charges"
 _PASSED_THROUGH = ("energy", "free_energy", "energies", "forces", "stress", "stresses")
 
@@ -52,6 +53,13 @@ class EADCalculator(BaseCalculator):
         assert self._evaluator is not None
         molecules = self._evaluator.topology.molecules
         return np.column_stack([np.bincount(molecules, component) for component in dipoles.T])
+
+    def get_dipole_error(self, atoms: Atoms | None = None) -> float:
+        """The expected length of the dipole's error against DFT, as a root mean square, in e·Å."""
+        if self.model.errors is None:
+            raise EADError("This model has no error estimate: train it again, with some frames held out.")
+        self.get_property("dipole", atoms)
+        return float(self._extras["error"])
 
     def get_born_charges(self, atoms: Atoms | None = None) -> np.ndarray:
         """(N, 3, 3) with Z[i, a, b] = dM_a / dr_ib."""
@@ -95,8 +103,11 @@ class EADCalculator(BaseCalculator):
     def _compute(self, name: str, atoms: Atoms) -> None:
         cell = atoms.cell.array
         if name == "dipole":
-            dipoles = self._evaluate(atoms, lambda e: e.atomic_dipoles(atoms.positions[None], cell[None])[0])
-            self._extras["atomic_dipoles"], self.results["dipole"] = dipoles, dipoles.sum(axis=0)
+            (dipoles,), (error,) = self._evaluate(
+                atoms, lambda e: e.predict(atoms.positions[None], cell[None])
+            )
+            self._extras |= {"atomic_dipoles": dipoles, "error": error}
+            self.results["dipole"] = dipoles.sum(axis=0)
         elif name == _BORN:
             self._extras[name] = self._evaluate(atoms, lambda e: e.born_charges(atoms.positions, cell))
         else:
@@ -104,7 +115,7 @@ class EADCalculator(BaseCalculator):
             for other in set(self.implemented_properties) & set(_PASSED_THROUGH) & set(self.forces.results):
                 self.results[other] = copy(self.forces.results[other])
 
-    def _evaluate(self, atoms: Atoms, task: Callable[[Evaluator], np.ndarray]) -> np.ndarray:
+    def _evaluate(self, atoms: Atoms, task: Callable[[Evaluator], Result]) -> Result:
         """Run a task with the last bond graph while it fits the atoms, else with a new one."""
         last, misfit = self._evaluator, None
         if (

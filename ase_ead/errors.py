@@ -11,3 +11,7 @@ class StructureError(EADError):
     def __init__(self, message: str, frame: int = 0) -> None:
         super().__init__(message)
         self.frame = frame
+
+
+class UnfamiliarChemistry(UserWarning):
+    """Molecules so far from a model's training set that it should be fine-tuned for them."""

@@ -21,7 +21,10 @@ app = typer.Typer(
 for command in (run, dipoles, spectrum, lammps, ipi, label, train, evaluate):
     app.command()(command)
 
-_EXTRAS = dict.fromkeys(["chemicals", "openmm", "packmol", "parmed", "rdkit"], "md") | {"pyscf": "dft"}
+_EXTRAS = dict.fromkeys(["chemicals", "openmm", "packmol", "parmed", "rdkit"], "md") | {
+    "pyscf": "dft",
+    "distributed": "cluster",
+}
 
 
 def main() -> None:

@@ -7,16 +7,24 @@ import typer
 
 from ase_ead.cli.progress import progress_bar
 
+Jobs = Annotated[int | None, typer.Option(min=1, help="Frames at a time; by default one on each core.")]
+Scheduler = Annotated[str | None, typer.Option(help="A Dask scheduler's address, to label on its workers.")]
+
 
 def label(
     structures: Annotated[
         list[Path], typer.Argument(help="Files that ASE can read, or folders of xyz files.")
     ],
     out: Annotated[Path, typer.Option(help="Folder for the labels, one file for each frame.")],
-    jobs: Annotated[
-        int | None, typer.Option(min=1, help="Frames at a time; by default one on each core.")
-    ] = None,
+    bec: Annotated[
+        bool, typer.Option("--bec", help="Add Born charges by finite fields; molecules and clusters only.")
+    ] = False,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
     max_cycles: Annotated[int, typer.Option(min=1, help="SCF cycles before a frame counts as failed.")] = 60,
+    scf_tolerance: Annotated[
+        float, typer.Option(help="For periodic cells; 0.02 is faster, and enough for bulk training data.")
+    ] = 1e-3,
 ) -> None:
     """Label structures with DFT EADs: periodic cells with CP2K, molecules with PySCF. Repeat it to resume."""
     from ase_ead.workflows import label as workflow
@@ -26,7 +34,16 @@ def label(
         def show(now: workflow.Campaign) -> None:
             update(now.found + now.labelled + len(now.failures), now.total, f"{len(now.failures)} failed")
 
-        campaign = workflow.label(structures, out, jobs=jobs, max_cycles=max_cycles, progress=show)
+        campaign = workflow.label(
+            structures,
+            out,
+            bec=bec,
+            jobs=jobs,
+            scheduler=scheduler,
+            max_cycles=max_cycles,
+            tolerance=scf_tolerance,
+            progress=show,
+        )
     for failure in campaign.failures:
         typer.echo(f"Not labelled: {failure}", err=True)
     typer.echo(

@@ -67,9 +67,11 @@ def _solve(folder: str, **settings: object) -> list[float]:
     program = find_cp2k()
     # conda-forge's build does not know where its data files were installed.
     data = {"CP2K_DATA_DIR": str(program.parents[1] / "share/cp2k/data")}
-    # Keeping freed memory spares the kernel from zeroing the grids at every step.
+    # Left alone, every CP2K pins itself to the first core. Keeping freed memory spares the kernel from
+    # zeroing the grids at every step.
     tuning = {
         "OMP_NUM_THREADS": "1",
+        "OMP_PROC_BIND": "false",
         "MALLOC_MMAP_THRESHOLD_": str(2**32),
         "MALLOC_TRIM_THRESHOLD_": str(2**32),
     }

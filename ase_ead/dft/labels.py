@@ -12,7 +12,7 @@ from ase_ead.files import replacing
 from ase_ead.huckel import GAUGE
 
 LABEL_FORMAT = 1
-EAD_KEY = "ead"
+EAD_KEY, BEC_KEY = "ead", "bec"
 
 
 def structure_key(atoms: Atoms) -> str:
@@ -22,12 +22,14 @@ def structure_key(atoms: Atoms) -> str:
     return hashlib.sha256(f"{atoms.symbols} {atoms.pbc.tolist()} {text}".encode()).hexdigest()[:16]
 
 
-def write_label(
-    path: Path, atoms: Atoms, atomic_dipoles: np.ndarray, level: str, singular_value: float
-) -> None:
-    """Write one frame. Its descriptive fields are kept; results from other programs are not."""
+def make_label(atoms: Atoms, atomic_dipoles: np.ndarray, level: str, singular_value: float) -> Atoms:
+    """The frame with its EADs. Its descriptive fields are kept; results from other programs are not."""
     label = Atoms(atoms.numbers, atoms.positions, cell=atoms.cell, pbc=atoms.pbc)
-    label.info = {key: value for key, value in atoms.info.items() if np.isscalar(value) and key != "dipole"}
+    label.info = {
+        key: value
+        for key, value in atoms.info.items()
+        if np.isscalar(value) and key not in ("dipole", "scf_tolerance")
+    }
     label.info |= {
         "label_format": LABEL_FORMAT,
         "level": level,
@@ -37,5 +39,9 @@ def write_label(
     }
     label.arrays[EAD_KEY] = atomic_dipoles
     label.calc = SinglePointCalculator(label, dipole=atomic_dipoles.sum(axis=0))
+    return label
+
+
+def write_label(path: Path, label: Atoms) -> None:
     with replacing(path) as temporary:
         ase.io.write(temporary, label, format="extxyz")

@@ -14,8 +14,8 @@ from platformdirs import user_cache_path
 from torch import Tensor
 
 from ase_ead.files import replacing
-from ase_ead.network.eadnn import EADNetwork
 from ase_ead.network.graph import Graph
+from ase_ead.network.uncertainty import Predictor
 
 Forward = Callable[[Graph, Tensor], Tensor]
 # The axes of each field of `Graph` whose size varies.
@@ -36,13 +36,13 @@ def keep_freed_memory() -> None:
     torch.empty(31 * 2**20, dtype=torch.uint8)
 
 
-def package_path(network: EADNetwork, periodic: bool, device: torch.device) -> Path:
+def package_path(network: Predictor, periodic: bool, device: torch.device) -> Path:
     """Where the cache keeps this network. The name covers all that the machine code depends on."""
     from numpy._core._multiarray_umath import __cpu_features__
 
     gpu = torch.cuda.get_device_name(device) if device.type == "cuda" else ""
     machine = torch.__version__, platform.machine(), platform.libc_ver(), __cpu_features__, gpu
-    digest = hashlib.sha256(repr((machine, periodic, str(device), network.architecture)).encode())
+    digest = hashlib.sha256(repr((machine, periodic, str(device), network.network.architecture)).encode())
     for source in sorted(Path(__file__).parent.glob("*.py")):
         digest.update(source.read_bytes())
     for tensor in network.state_dict().values():
@@ -50,7 +50,7 @@ def package_path(network: EADNetwork, periodic: bool, device: torch.device) -> P
     return user_cache_path("ase-ead") / f"network-{digest.hexdigest()[:24]}.pt2"
 
 
-def build(network: EADNetwork, path: Path, periodic: bool, device: torch.device) -> None:
+def build(network: Predictor, path: Path, periodic: bool, device: torch.device) -> None:
     """Compile for batches of any size. If that fails, say so and leave the uncompiled network in use."""
     from torch._inductor import aoti_compile_and_package
 
@@ -86,7 +86,7 @@ def load(path: Path) -> Forward | None:
 class _Flat(torch.nn.Module):
     """The network with a plain list of tensors for its input."""
 
-    def __init__(self, network: EADNetwork) -> None:
+    def __init__(self, network: Predictor) -> None:
         super().__init__()
         self.network = network
 

@@ -10,11 +10,11 @@ from ase_ead.chemistry import VALENCE
 from ase_ead.network import layers
 from ase_ead.network.ewald import smooth_field, smooth_kernel
 from ase_ead.network.graph import CUTOFF, Graph
-from ase_ead.network.layers import Surroundings, gather, harmonics, vector_part
+from ase_ead.network.layers import Features, Surroundings, gather, harmonics, vector_part
 
-_ELEMENTS = max(VALENCE) + 1
+ELEMENTS = max(VALENCE) + 1
 _FIELD_SCALE = 4.0  # Å³: brings the field of dipoles of order one to order one
-_OUTPUT_SCALE = 0.05  # e·Å
+_OUTPUT_SCALE, _WHOLE_SCALE = 0.05, 0.2  # e·Å: the sizes of a correction, and of an EAD
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Architecture:
     bond_hidden: int = 32
     atom_hidden: int = 48
     layers: str = "bfbfb"  # after the density layer: b for messages along bonds, f for the long-range field
+    delta: bool = True  # start from the model EAD, and see it; otherwise learn the whole EAD
 
 
 class EADNetwork(nn.Module):
@@ -36,10 +37,10 @@ class EADNetwork(nn.Module):
         self.architecture = architecture
         channels = architecture.channels
         self.register_buffer("coupling", (layers.clebsch_gordan() if coupling is None else coupling).float())
-        self.register_buffer("radii", torch.tensor(covalent_radii[:_ELEMENTS], dtype=torch.float32))
-        self.elements = nn.Parameter(0.5 * torch.randn(_ELEMENTS, channels))
+        self.register_buffer("radii", torch.tensor(covalent_radii[:ELEMENTS], dtype=torch.float32))
+        self.elements = nn.Parameter(0.5 * torch.randn(ELEMENTS, channels))
         self.model_input = layers.weight(1, channels)
-        self.density = layers.DensityConvolution(2 * _ELEMENTS, channels)
+        self.density = layers.DensityConvolution(2 * ELEMENTS, channels)
         self.convolutions = nn.ModuleList(
             layers.DipoleField(channels)
             if kind == "f"
@@ -53,17 +54,23 @@ class EADNetwork(nn.Module):
 
     def forward(self, graph: Graph, model_dipoles: Tensor) -> Tensor:
         """(F, n, 3) EADs in e·Å, from model EADs of the same shape."""
+        return self.read_out(self.features(graph, model_dipoles), graph, model_dipoles)
+
+    def features(self, graph: Graph, model_dipoles: Tensor) -> Features:
         around = self._surroundings(graph)
         s, v, t = self.density(around)
         x = [
             s + gather(self.elements, graph.numbers.reshape(-1, 1)),
-            v + model_dipoles.reshape(-1, 3, 1) * self.model_input,
+            v + model_dipoles.reshape(-1, 3, 1) * self.model_input if self.architecture.delta else v,
             t,
         ]
         for convolution, interaction in zip(self.convolutions, self.interactions, strict=True):
             x = interaction(convolution(x, around))
-        correction = _OUTPUT_SCALE * (x[1] * self.readout.T).sum(-1).view_as(model_dipoles)
-        return model_dipoles + correction * (graph.numbers > 0)[..., None]
+        return x
+
+    def read_out(self, x: Features, graph: Graph, model_dipoles: Tensor) -> Tensor:
+        learned = (x[1] * self.readout.T).sum(-1).view_as(model_dipoles) * (graph.numbers > 0)[..., None]
+        return model_dipoles + _OUTPUT_SCALE * learned if self.architecture.delta else _WHOLE_SCALE * learned
 
     def _surroundings(self, graph: Graph) -> Surroundings:
         frames, places = graph.numbers.shape

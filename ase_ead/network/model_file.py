@@ -17,9 +17,10 @@ from ase_ead.errors import EADError
 from ase_ead.files import replacing
 from ase_ead.huckel import GAUGE
 from ase_ead.network.eadnn import Architecture, EADNetwork
+from ase_ead.network.uncertainty import ErrorModel
 
 BUNDLED = Path(__file__).with_name("eadnn.safetensors")
-FORMAT = 1
+FORMAT = 2  # 1 had no error model, and reads as a model without one
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class ModelInfo:
     molecules: list[str]  # SMILES of the training molecules, where the labels name them
     test_errors: dict[str, float] = field(default_factory=dict)  # e·Å for each liquid, scaled to 380 atoms
     training: dict[str, Any] = field(default_factory=dict)  # the settings and the amount of data
+    groups: list[str] = field(default_factory=list)  # the `atom_groups` of the training molecules
     digest: str = ""  # of the file that it was loaded from
 
 
@@ -36,12 +38,14 @@ class ModelInfo:
 class Model:
     network: EADNetwork
     info: ModelInfo
+    errors: ErrorModel | None = None
 
 
 def save_model(path: str | Path, model: Model) -> None:
     info = {key: value for key, value in asdict(model.info).items() if key != "digest"}
     description = {"gauge": GAUGE, "architecture": asdict(model.network.architecture), "info": info}
-    write_tensors(path, "model", model.network.state_dict(), description)
+    errors = model.errors.state_dict(prefix="errors.") if model.errors else {}
+    write_tensors(path, "model", model.network.state_dict() | errors, description)
 
 
 def load_model(path: str | Path | None = None) -> Model:
@@ -50,12 +54,16 @@ def load_model(path: str | Path | None = None) -> Model:
     tensors, description, digest = read_tensors(path, "model")
     if description["gauge"] != GAUGE:
         raise EADError(f"{path} is in gauge {description['gauge']}, not {GAUGE}: upgrade ase-ead.")
-    with torch.random.fork_rng(
-        devices=[]
-    ):  # building a network draws weights; the caller's seed stays as it is
-        network = EADNetwork(Architecture(**description["architecture"]), tensors["coupling"])
-    network.float().load_state_dict(tensors)
-    return Model(network.requires_grad_(False), ModelInfo(**description["info"], digest=digest))
+    architecture = Architecture(**description["architecture"])
+    of_errors = {name[7:]: tensors.pop(name) for name in list(tensors) if name.startswith("errors.")}
+    # Building a network draws weights; the caller's seed stays as it is.
+    with torch.random.fork_rng(devices=[]):
+        network = EADNetwork(architecture, tensors["coupling"])
+        errors = ErrorModel(architecture.channels) if of_errors else None
+    for module, state in ((network, tensors), (errors, of_errors)):
+        if module:
+            module.float().requires_grad_(False).load_state_dict(state)
+    return Model(network, ModelInfo(**description["info"], digest=digest), errors)
 
 
 def model_to_bytes(model: Model) -> bytes:
@@ -90,7 +98,7 @@ def read_tensors(path: str | Path, kind: str) -> tuple[dict[str, Tensor], dict, 
             metadata = file.metadata() or {}
             if metadata.get("kind") != f"ase-ead {kind}":
                 raise EADError(f"{path} is not an ase-ead {kind}: give a file that `ase-ead train` wrote.")
-            if metadata.get("format") != str(FORMAT):
+            if metadata.get("format") not in map(str, range(1, FORMAT + 1)):
                 raise EADError(f"{path} has format {metadata.get('format')}, not {FORMAT}: upgrade ase-ead.")
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
     except SafetensorError as error:

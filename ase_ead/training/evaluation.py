@@ -31,7 +31,7 @@ def score(model: Model, examples: Sequence[Example], device: torch.device) -> di
     rows = defaultdict(list)
     for example in examples:
         batch = collate([example], device)
-        predicted = network(batch.graph, batch.model_dipoles)[0].double().cpu().numpy()
+        predicted = network(batch.graph, batch.model_dipoles)[0, :, :3].double().cpu().numpy()
         rows[example.name].append((example, predicted))
     everything = [row for group in rows.values() for row in group]
     return {name: _score(group) for name, group in [*sorted(rows.items()), (ALL, everything)]}

@@ -1,26 +1,23 @@
 """A labelling campaign: structures in, one label file for each out."""
 
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
 from pathlib import Path
-from queue import SimpleQueue
 
 from ase import Atoms
-from pyscf import lib
 
 from ase_ead.chemistry import Topology
-from ase_ead.dft.cp2k import find_cp2k, run_cp2k
-from ase_ead.dft.labels import structure_key, write_label
-from ase_ead.dft.molecules import run_pyscf
+from ase_ead.dft import cp2k, molecules
+from ase_ead.dft.labels import BEC_KEY, make_label, structure_key, write_label
 from ase_ead.dft.projection import project
 from ase_ead.errors import EADError
 from ase_ead.structures import read_structures
+from ase_ead.workflows.pool import completed
 
 MAX_PERIODIC_ATOMS = 1000
 MAX_ISOLATED_ATOMS = 150
 MAX_VOLUME = 30.0**3  # Å³
+MAX_TOLERANCE = 0.03
 
 
 @dataclass
@@ -37,50 +34,74 @@ def label(
     structures: Sequence[str | Path],
     out: str | Path,
     *,
+    bec: bool = False,
     jobs: int | None = None,
+    scheduler: str | None = None,
     max_cycles: int = 60,
-    tolerance: float = 1e-3,
+    tolerance: float = cp2k.TOLERANCE,
     progress: Callable[[Campaign], None] = lambda campaign: None,
 ) -> Campaign:
-    """Label every frame that `out` does not hold yet, `jobs` at a time (by default, one on each core)."""
+    """Label every frame that `out` does not hold yet, on `jobs` local processes or a Dask `scheduler`.
+
+    `bec` adds Born charges, for molecules and clusters. `tolerance` is that of CP2K's SCF.
+    """
+    if not 0 < tolerance <= MAX_TOLERANCE:
+        raise EADError(f"The SCF tolerance is {tolerance:g}: give one above 0 and at most {MAX_TOLERANCE}.")
     out = Path(out)
     frames = {
         out / f"{structure_key(atoms)}.extxyz": (name, atoms) for name, atoms in read_structures(structures)
     }
-    waiting = {path: frame for path, frame in frames.items() if not path.exists()}
-    if any(atoms.pbc.all() for _, atoms in waiting.values()):
-        find_cp2k()
+    waiting = {path: atoms for path, (_, atoms) in frames.items() if not _holds(path, bec, tolerance)}
+    if not scheduler and not bec and any(atoms.pbc.all() for atoms in waiting.values()):
+        cp2k.find_cp2k()
     out.mkdir(parents=True, exist_ok=True)
     campaign = Campaign(total=len(frames), found=len(frames) - len(waiting))
     progress(campaign)
-
-    cores = (
-        sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
-    )
-    jobs = jobs or len(cores)
-    free: SimpleQueue[int] = SimpleQueue()
-    for job in range(jobs):
-        free.put(cores[job % len(cores)])
-    pool = ThreadPoolExecutor(jobs, initializer=lambda: _claim(free.get()))
-    try:
-        names = {
-            pool.submit(label_frame, atoms, path, max_cycles, tolerance): name
-            for path, (name, atoms) in waiting.items()
-        }
-        for future in as_completed(names):
-            try:
-                future.result()
-                campaign.labelled += 1
-            except EADError as error:
-                campaign.failures.append(f"{names[future]}: {error}")
-            progress(campaign)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    tasks = {path: (atoms, bec, max_cycles, tolerance) for path, atoms in waiting.items()}
+    for path, future in completed(label_frame, tasks, scheduler=scheduler, jobs=jobs):
+        try:
+            write_label(path, future.result())
+            campaign.labelled += 1
+        except EADError as error:
+            campaign.failures.append(f"{frames[path][0]}: {error}")
+        progress(campaign)
     return campaign
 
 
-def label_frame(atoms: Atoms, path: Path, max_cycles: int, tolerance: float) -> None:
-    """Run DFT on one frame, project it and write its label file."""
+def label_frame(
+    atoms: Atoms, bec: bool = False, max_cycles: int = 60, tolerance: float = cp2k.TOLERANCE
+) -> Atoms:
+    """Run DFT on one frame and project it."""
+    _check_size(atoms)
+    if bec and atoms.pbc.any():
+        raise EADError("Born charges are labelled only on molecules and clusters: label cells without --bec.")
+    topology = Topology.from_atoms(atoms)
+    whole = Atoms(atoms.numbers, pbc=atoms.pbc)
+    whole.positions, whole.cell = topology.make_whole(atoms.positions, atoms.cell.array)
+    if atoms.pbc.any():
+        wavefunction = cp2k.run_cp2k(whole, tolerance=tolerance, max_cycles=max_cycles)
+    else:
+        wavefunction = molecules.wavefunction(scf := molecules.solve(whole, max_cycles=max_cycles))
+    projection = project(whole, topology, wavefunction)
+    labelled = make_label(
+        atoms, projection.atomic_dipoles, wavefunction.level, projection.smallest_singular_value
+    )
+    if atoms.pbc.any():
+        labelled.info["scf_tolerance"] = tolerance
+    if bec:
+        labelled.arrays[BEC_KEY] = molecules.born_charges(scf).reshape(-1, 9)
+    return labelled
+
+
+def _holds(path: Path, bec: bool, tolerance: float) -> bool:
+    """Whether this label exists, and is as complete and as well converged as is asked for."""
+    if not path.exists():
+        return False
+    _, found = next(read_structures([path]))
+    return (BEC_KEY in found.arrays or not bec) and found.info.get("scf_tolerance", 0) <= tolerance
+
+
+def _check_size(atoms: Atoms) -> None:
     periodic = atoms.pbc.all()
     if atoms.pbc.any() and not periodic:
         raise EADError(
@@ -90,28 +111,7 @@ def label_frame(atoms: Atoms, path: Path, max_cycles: int, tolerance: float) -> 
         raise EADError(
             f"{len(atoms)} atoms are over the limit of {limit} for DFT: label a smaller structure."
         )
-    topology = Topology.from_atoms(atoms)
     if periodic and atoms.cell.volume > MAX_VOLUME:
         raise EADError(
             f"The cell is over the limit of {MAX_VOLUME:.0f} Å³ for DFT: shrink it, or set pbc=False."
         )
-    whole = Atoms(atoms.numbers, pbc=atoms.pbc)
-    whole.positions, whole.cell = topology.make_whole(atoms.positions, atoms.cell.array)
-    wavefunction = (
-        run_cp2k(whole, tolerance=tolerance, max_cycles=max_cycles)
-        if periodic
-        else run_pyscf(whole, max_cycles=max_cycles)
-    )
-    if periodic:
-        atoms.info["scf_tolerance"] = tolerance
-    projection = project(whole, topology, wavefunction)
-    write_label(
-        path, atoms, projection.atomic_dipoles, wavefunction.level, projection.smallest_singular_value
-    )
-
-
-def _claim(core: int) -> None:
-    """Keep this thread and its CP2K on one core: left alone, every CP2K pins itself to the first."""
-    lib.num_threads(1)
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, {core})

@@ -1,0 +1,128 @@
+"""How wrong the model expects to be, and which chemistry it was never shown."""
+
+from collections import defaultdict
+from functools import cached_property
+
+import numpy as np
+import torch
+from ase.data import chemical_symbols
+from ase.symbols import Symbols
+from torch import Tensor, nn
+
+from ase_ead.chemistry import Topology
+from ase_ead.network.eadnn import ELEMENTS, EADNetwork
+from ase_ead.network.graph import Graph
+from ase_ead.network.layers import Features, gather, weight
+
+REFERENCE_ATOMS = 380  # the size of the paper's cells
+# The estimated error in e·Å, scaled to that size, from which a molecule is named: about 0.2 in each component.
+DOUBTFUL = 0.45
+_HIDDEN = 16
+_MOST_NAMED = 5
+
+
+def invariants(x: Features) -> Tensor:
+    """(A, 2 C) what the error model sees of each atom's last features."""
+    return torch.cat([x[0][:, 0], ((x[1] * x[1]).sum(1) + 1e-4).sqrt()], -1)
+
+
+class ErrorModel(nn.Module):
+    """Each atom's share σ_I² of the dipole's mean squared error: ln σ_I² = b_Z + f(u) + p ln |u|².
+
+    u is the atom's invariants, whitened over the training set, so |u| is their Mahalanobis distance from it.
+    The bounded perceptron f knows which atoms are hard; the last term grows where the model extrapolates.
+    """
+
+    centres: Tensor
+    whitening: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.register_buffer("centres", torch.zeros(ELEMENTS, 2 * channels))
+        self.register_buffer("whitening", torch.eye(2 * channels))
+        self.first, self.second = weight(2 * channels, _HIDDEN, 0.3), weight(_HIDDEN, 1, 0.1)
+        self.offsets = nn.Parameter(torch.zeros(ELEMENTS))
+        self.power = nn.Parameter(torch.zeros(()))
+
+    def forward(self, numbers: Tensor, features: Tensor) -> Tensor:
+        """(A,) in (e·Å)², from atomic numbers (A,) and `invariants`."""
+        u = (features - gather(self.centres, numbers)) @ self.whitening
+        learned = (torch.tanh(u @ self.first) * self.second.T).sum(-1)
+        return torch.exp(gather(self.offsets, numbers) + learned + self.power * (u * u).mean(-1).log1p())
+
+
+class Predictor(nn.Module):
+    """A network and its error model, as they are evaluated and compiled."""
+
+    def __init__(self, network: EADNetwork, errors: ErrorModel | None) -> None:
+        super().__init__()
+        self.network, self.errors = network, errors
+
+    def forward(self, graph: Graph, model_dipoles: Tensor) -> Tensor:
+        """(F, n, 4) each atom's EAD, then its σ², which is NaN without an error model."""
+        x = self.network.features(graph, model_dipoles)
+        dipoles = self.network.read_out(x, graph, model_dipoles)
+        if self.errors is None:
+            return nn.functional.pad(dipoles, (0, 1), value=torch.nan)
+        variances = self.errors(graph.numbers.flatten(), invariants(x))
+        return torch.cat([dipoles, variances.view(*graph.numbers.shape, 1)], -1)
+
+
+def atom_groups(topology: Topology) -> dict[str, np.ndarray]:
+    """The atoms of each kind of group: an atom and its partners, each with its number of bonds.
+
+    The carbon of an ester is C3(C4,O1,O2). Atoms with one bond are covered by their partner's group.
+    """
+    bonded = topology.partners >= 0
+    kinds = 5 * topology.numbers + bonded.sum(axis=1)
+    rows = np.column_stack([kinds, np.sort(kinds[topology.partners] * bonded)])
+    central = np.flatnonzero((rows[:, 1:] % 5).max(axis=1) * (bonded.sum(axis=1) == 1) <= 1)
+    distinct, which = np.unique(rows[central], axis=0, return_inverse=True)
+    names = [
+        [f"{chemical_symbols[kind // 5]}{kind % 5}" for kind in row if kind] for row in distinct.tolist()
+    ]
+    return {f"{own}({','.join(others)})": central[which == k] for k, (own, *others) in enumerate(names)}
+
+
+class Familiarity:
+    """Names the molecules of one topology on which a model should not be trusted."""
+
+    def __init__(self, topology: Topology, trained_groups: list[str]) -> None:
+        self._topology, self._trained = topology, set(trained_groups)
+
+    def doubts(self, variances: np.ndarray) -> list[str]:
+        """One sentence for each such formula, from the atoms' σ² (N,)."""
+        formulas, species = self._species
+        errors = np.sqrt(REFERENCE_ATOMS * np.bincount(species, variances) / np.bincount(species))
+        reasons = {
+            k: f"has an estimated error of {errors[k]:.2f} e·Å in {REFERENCE_ATOMS} atoms"
+            for k in np.flatnonzero(errors > DOUBTFUL).tolist()
+        }
+        return [f"{formulas[k]} {reason}." for k, reason in (reasons | self._new_groups).items()][
+            :_MOST_NAMED
+        ]
+
+    @cached_property
+    def _species(self) -> tuple[list[str], np.ndarray]:
+        """The distinct formulas, and each atom's index among them."""
+        counts = np.zeros((self._topology.molecules.max() + 1, ELEMENTS), int)
+        np.add.at(counts, (self._topology.molecules, self._topology.numbers), 1)
+        distinct, which = np.unique(counts, axis=0, return_inverse=True)
+        formulas = [Symbols(np.repeat(np.arange(ELEMENTS), row)).get_chemical_formula() for row in distinct]
+        return formulas, which[self._topology.molecules]
+
+    @cached_property
+    def _new_groups(self) -> dict[int, str]:
+        species, found = self._species[1], defaultdict(list)
+        for group, atoms in atom_groups(self._topology).items():
+            if self._trained and group not in self._trained:
+                for k, first in zip(*np.unique(species[atoms], return_index=True), strict=True):
+                    found[int(k)].append(self._describe(atoms[first]))
+        return {k: f"has groups that no training molecule has: {'; '.join(v[:3])}" for k, v in found.items()}
+
+    def _describe(self, atom: int) -> str:
+        partners = self._topology.partners[atom]
+        own, *others = (
+            f"{chemical_symbols[self._topology.numbers[i]]}{i}" for i in (atom, *partners) if i >= 0
+        )
+        return f"{own} bonded to {', '.join(others)}"
