@@ -6,7 +6,10 @@ import pytest
 EXPECTED = {
     "ase_dynamics.py": "Static ε: not converged",
     "calculator.py": "Mean Born charges in e: [-0.",
+    "infrared.py": "model  (km/mol)\n15",
+    "phonopy_born.py": "which the LO modes share: ",
     "spectrum_from_dipoles.py": "Relaxation time: ",
+    "trajectory_files.py": "the O–H stretch",
 }
 
 

@@ -73,7 +73,7 @@ class Terms:
                 for kind in ("self", "cross")
             }
             sums = {
-                kind: (sum(v for v, _ in of), np.linalg.norm([e for _, e in of], axis=0))
+                kind: (np.sum([v for v, _ in of], axis=0), np.linalg.norm([e for _, e in of], axis=0))
                 for kind, of in kinds.items()
             }
             terms = sums | terms

@@ -2,9 +2,10 @@
 
 import math
 import re
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, pairwise, starmap
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
@@ -73,7 +74,7 @@ class Timeline(Generic[Item]):
     """Iterates over (tick, item). The clock is the files' time, else their step, else the frame's number.
 
     Frames that a restart wrote again are dropped. Files that tell neither step nor time are taken to repeat
-    a frame if it moves by at most `noise` times as much as the one before; with None, only as a file's first.
+    a frame if it moves by at most `noise` times as much as those before; with None, only as a file's first.
     What the user should know of this collects in `notes`. Those and an even run's `survey` take one pass.
     """
 
@@ -172,7 +173,7 @@ class Timeline(Generic[Item]):
         tick, repeats, seam = Tick(-1, -math.inf, 0.0, False), 0, False
         shift, step_shift, read_last = 0.0, 0, -math.inf
         start: tuple[float, Any] | None = None  # the clock and values of the frame that began the count
-        last = before = None  # the values of the two latest frames
+        recent: deque[Any] = deque(maxlen=5)  # the values of the latest frames
         for path in self.paths:
             for index, item in enumerate(self._whole(path)):
                 stamp, values, seam = item.stamp, item.values, seam or not index
@@ -186,7 +187,7 @@ class Timeline(Generic[Item]):
                 rewound = clock <= min(start[0], read_last) and not self._blurred(slack)
                 if rewound and _apart(values, start[1]) > _SAME:  # no repeat, but a count that starts again
                     start = clock, values
-                    shift = tick.clock - clock + self.spacing * (_apart(values, last) > _SAME)
+                    shift = tick.clock - clock + self.spacing * (_apart(values, recent[-1]) > _SAME)
                     self.notes["reset"] = f"The {self.kind} starts again in {path}; it is taken to run on."
                 read_last, clock = clock, clock + shift
                 step = tick.step + 1 if stamp.step is None else stamp.step + step_shift
@@ -194,7 +195,7 @@ class Timeline(Generic[Item]):
                     new = clock - tick.clock > max(slack, _UNEVEN * self.spacing)
                     new |= self._blurred(slack) and clock >= tick.clock - slack and step > tick.step
                 else:
-                    new = not self._doubled(values, last, before, opens_file=not index)
+                    new = not self._doubled(values, recent, opens_file=not index)
                 if not new:
                     repeats, seam = repeats + 1, True
                     self.notes["repeats"] = f"Frames that a restart wrote again were dropped: {repeats}."
@@ -202,19 +203,26 @@ class Timeline(Generic[Item]):
                 if step <= tick.step:
                     step_shift += tick.step + self._stride - step
                     step = tick.step + self._stride
-                jump = seam and before is not None and _apart(values, last) > _JUMP * _apart(last, before) > 0
-                tick, seam, before, last = Tick(step, clock, slack, jump), False, last, values
+                tick, seam = Tick(step, clock, slack, seam and _jumps(values, recent)), False
+                recent.append(values)
                 yield tick, item
 
     def _blurred(self, slack: float) -> bool:
         """Whether the times have too few digits left to tell neighbouring frames apart."""
         return slack > self.spacing / 2
 
-    def _doubled(self, values: Any, last: Any, before: Any, *, opens_file: bool) -> bool:
-        if before is None or (self._noise is None and not opens_file):
+    def _doubled(self, values: Any, recent: deque[Any], *, opens_file: bool) -> bool:
+        if len(recent) < 2 or not (self._noise is not None or opens_file):
             return False
-        change = np.abs(np.subtract(values, last)).max()
-        return bool(change <= (self._noise or 0) * (moved := _apart(last, before)) and moved)
+        if (change := np.abs(np.subtract(values, recent[-1])).max()) > _JUMP * _SAME:
+            return False
+        moved = min(starmap(_apart, pairwise(recent)))  # a flip by a quantum is no measure of the motion
+        return bool(moved and change <= (self._noise or 0) * moved)
+
+
+def _jumps(values: Any, recent: deque[Any]) -> bool:
+    moves = sorted(starmap(_apart, pairwise(recent)))
+    return bool(moves) and _apart(values, recent[-1]) > _JUMP * moves[len(moves) // 2] > 0
 
 
 def _clock(stamp: Stamp, kind: str) -> float | None:

@@ -113,7 +113,7 @@ class Trajectory:
 
     def density(self, volume: float) -> float:
         """In g/cm³, from Å³."""
-        return self._mass / volume
+        return float(self._mass / volume)
 
     @cached_property
     def topology(self) -> Topology:

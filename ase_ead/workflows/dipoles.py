@@ -1,7 +1,7 @@
 """From a trajectory to a table of its dipoles, and to its atoms' dipoles and Born charges."""
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -83,7 +83,7 @@ class _Output:
         self,
         trajectory: Trajectory,
         evaluator: Evaluator,
-        files: list[IO[str]],
+        files: Sequence[IO[str]],
         atoms_out: Path,
         *,
         atomic: bool,

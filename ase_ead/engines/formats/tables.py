@@ -95,7 +95,7 @@ def read_table(path: Path, *, columns: str | None, unit: str | None, overrule: b
 
 def _heading(lines: Lines) -> tuple[list[str], list[str]]:
     """The lines above the numbers, and the first few of those."""
-    heading = []
+    heading: list[str] = []
     for line in islice(lines, _HEADING_ROWS):
         words = re.findall(r'[^\s,;"]+', line.replace("−", "-"))
         numbers = sum(bool(_NUMBER.fullmatch(word)) for word in words)
