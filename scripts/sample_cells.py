@@ -9,11 +9,12 @@ from pathlib import Path
 import ase.io
 import numpy as np
 from ase import Atoms
+from ase.geometry import find_mic
 
 from ase_ead import EADError
 from ase_ead.liquids import find_solvent
 from ase_ead.liquids.build import typical_density
-from ase_ead.liquids.composition import Components
+from ase_ead.liquids.composition import Components, molecules_of
 from ase_ead.liquids.sampling import delocalised, fill_cell, perturbed, sample_cells
 
 
@@ -45,6 +46,29 @@ def sample(components: Components, varied: bool, rng: np.random.Generator) -> At
     return delocalised(next(cells), rng, rng.choice([0, 0.3, 0.6, 1], p=[0.45, 0.25, 0.15, 0.15]))
 
 
+def clusters(cell: Atoms, components: Components, size: int, rng: np.random.Generator) -> Iterator[Atoms]:
+    """Around one molecule of each liquid, the `size` nearest molecules, in vacuum."""
+    solvents = molecules_of(components)
+    owners = np.repeat(np.arange(len(solvents)), [len(solvent.numbers) for solvent in solvents])
+    for liquid, _ in components:
+        centre = rng.choice([k for k, solvent in enumerate(solvents) if solvent is liquid])
+        images = []
+        for k, solvent in enumerate(solvents):
+            molecule = cell[owners == k]
+            apart = (molecule.positions[:, None] - cell.positions[owners == centre]).reshape(-1, 3)
+            nearest, distances = find_mic(apart, cell.cell)
+            molecule.translate((nearest - apart)[distances.argmin()])
+            images.append((distances.min(), solvent, molecule))
+        _, members, parts = zip(*sorted(images, key=lambda image: image[0])[:size], strict=True)
+        cluster = sum(parts, Atoms())
+        cluster.positions = (cluster.positions - cluster.positions.mean(axis=0)).round(4)
+        cluster.info = {
+            "name": " + ".join(solvent.name for solvent in members),
+            "smiles": ".".join(solvent.smiles for solvent in members),
+        }
+        yield cluster
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("split", choices=["train", "validation", "test", "test-varied"])
@@ -54,10 +78,15 @@ def main() -> None:
     parser.add_argument("--atoms", type=int, default=105)
     parser.add_argument("--mix", type=int, default=1, help="liquids in each cell; a round uses each once")
     parser.add_argument("--aqueous", type=float, default=0, help="the share of cells that get water too")
+    parser.add_argument("--cut", type=int, help="write clusters of this many molecules in place of the cells")
+    parser.add_argument("--cut-atoms", type=int, nargs=2, default=(1, 150), metavar=("FEWEST", "MOST"))
     args = parser.parse_args()
     names = [
         n for x in args.liquids for n in (Path(x).read_text().splitlines() if x.endswith(".txt") else [x])
     ]
+    fewest, most = args.cut_atoms
+    if args.cut:
+        names = [name for name in names if fewest <= len(find_solvent(name).numbers) <= most]
     for number in range(*args.rounds):
         for group in groups(names, args.mix, seeded(args.split, number)):
             rng = seeded(args.split, group, args.atoms, number)
@@ -67,7 +96,9 @@ def main() -> None:
             try:
                 components = fill_cell([find_solvent(name) for name in group], args.atoms, shares)
                 cell = sample(components, args.split in ("train", "test-varied"), rng)
-                ase.io.write(args.out, cell, append=True)
+                cut = clusters(cell, components, args.cut, rng) if args.cut else ()
+                frames = [cluster for cluster in cut if len(cluster) <= most] if args.cut else [cell]
+                ase.io.write(args.out, frames, append=True)
             except EADError as error:
                 print(f"{' + '.join(group)}: {error}", file=sys.stderr)
 

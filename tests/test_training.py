@@ -16,7 +16,7 @@ from ase_ead.network.eadnn import Architecture
 from ase_ead.training import loop
 from ase_ead.training.dataset import LabelKeys, collate, read_examples
 from ase_ead.training.evaluation import ALL
-from ase_ead.training.loss import dipole_loss
+from ase_ead.training.loss import Weights, dipole_loss
 from ase_ead.workflows.train import evaluate, train
 
 LABELS = DATA / "labels_1.extxyz"  # two cells and two molecules, from `ase-ead label`
@@ -72,7 +72,7 @@ def test_padding_changes_neither_predictions_nor_the_loss():
             for weight, term in ((2, error.sum(0)), (3, error), (5, of_molecules)):
                 expected += weight * np.linalg.norm(term, axis=-1).sum()
         batch = collate(examples, cpu)
-        found = dipole_loss(network(batch.graph, batch.model_dipoles), batch, cell=2, atomic=3, molecular=5)
+        found = dipole_loss(network, batch, Weights(cell=2, atomic=3, born=0, molecular=5))
         assert float(found) == pytest.approx(expected / sum(map(len, examples)), rel=1e-3)
 
 

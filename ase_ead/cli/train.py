@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ase_ead.cli.progress import progress_bar
+from ase_ead.errors import EADError
 
 if TYPE_CHECKING:
     from ase_ead.training.evaluation import Score
@@ -21,14 +22,24 @@ def train(
     labels: Labels,
     out: Annotated[Path, typer.Option(help="The model file to write.")],
     test: Annotated[
-        list[Path] | None, typer.Option(help="Labels for the final test; by default every tenth frame.")
+        list[Path] | None, typer.Option(help="Labels for the final test; by default the validation frames.")
+    ] = None,
+    validation: Annotated[
+        list[Path] | None,
+        typer.Option(help="Labels that calibrate the error estimate; by default every tenth frame."),
+    ] = None,
+    start: Annotated[
+        str | None, typer.Option(help="A model file, or 'bundled', to go on from in place of random weights.")
     ] = None,
     epochs: Annotated[int, typer.Option(help="Passes over the training frames.")] = 200,
     cell_weight: Annotated[float, typer.Option(help="The loss's weight a, of the cell dipole.")] = 1.0,
     atomic_weight: Annotated[float, typer.Option(help="The loss's weight b, of the EADs.")] = 1.0,
+    born_weight: Annotated[float, typer.Option(help="The loss's weight c, of the Born charges.")] = 0.3,
     molecular_weight: Annotated[
         float, typer.Option(help="The loss's weight of the molecular dipoles.")
     ] = 2.0,
+    delta: Annotated[bool, typer.Option(help="Learn the difference from the model EAD.")] = True,
+    field: Annotated[bool, typer.Option(help="Give the network its long-range field.")] = True,
     seed: int = 0,
     dipole_key: DipoleKey = None,
     ead_key: EADKey = None,
@@ -39,22 +50,34 @@ def train(
     ] = False,
 ) -> None:
     """Train a model on labels. Repeat the command to resume it."""
+    from ase_ead.network import load_model
+    from ase_ead.network.eadnn import Architecture
     from ase_ead.training.dataset import LabelKeys
     from ase_ead.training.loop import Settings
     from ase_ead.workflows import train as workflow
 
+    if start and not (delta and field):
+        raise EADError(
+            "A model given with --start keeps its architecture: leave out --no-delta and --no-field."
+        )
+    layers = Architecture().layers
+    architecture = Architecture(layers=layers if field else layers.replace("f", ""), delta=delta)
     settings = Settings(
         epochs=epochs,
         cell_weight=cell_weight,
         atomic_weight=atomic_weight,
         molecular_weight=molecular_weight,
+        born_weight=born_weight,
         seed=seed,
+        architecture=architecture,
     )
     with progress_bar("Training") as update:
         scores = workflow.train(
             labels,
             out,
             test=test or (),
+            validation=validation or (),
+            start=load_model(None if start == "bundled" else start) if start else None,
             settings=settings,
             keys=LabelKeys(dipole=dipole_key, ead=ead_key, unit=unit),
             device=device,
@@ -84,10 +107,16 @@ def evaluate(
 
 
 def _print_scores(scores: dict[str, "Score"]) -> None:
+    def text(value: float | None, style: str) -> str:
+        return "-" if value is None else format(value, style)
+
     width = max(map(len, scores))
-    typer.echo("Mean absolute errors per component in e·Å; the cell dipole's are scaled to 380 atoms.")
-    typer.echo(f"{'':{width}}  frames  cell dipole  share of its s.d.     EAD")
+    typer.echo("Mean absolute errors per component in e·Å and e; the cell dipole's are scaled to 380 atoms.")
+    typer.echo(f"{'':{width}}  frames  cell dipole  share of its s.d.  within 2 estimates    Born     EAD")
     for name, score in scores.items():
-        share = f"{score.error / score.spread:.1%}" if score.spread else "-"
-        atomic = "-" if score.atomic_error is None else f"{score.atomic_error:.4f}"
-        typer.echo(f"{name:{width}}  {score.frames:6}  {score.error:11.4f}  {share:>17}  {atomic:>6}")
+        share = score.error / score.spread if score.spread else None
+        typer.echo(
+            f"{name:{width}}  {score.frames:6}  {score.error:11.4f}  {text(share, '.1%'):>17}  "
+            f"{text(score.covered, '.0%'):>18}  {text(score.born_error, '.4f'):>6}  "
+            f"{text(score.atomic_error, '.4f'):>6}"
+        )

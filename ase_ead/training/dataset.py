@@ -1,5 +1,6 @@
 """Labelled frames, read from files and made ready for the network."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -13,8 +14,8 @@ from ase.units import Bohr, Debye
 from torch import Tensor
 
 from ase_ead.chemistry import Topology, reduce_cell
-from ase_ead.dft.labels import EAD_KEY, LABEL_FORMAT, structure_key
-from ase_ead.errors import EADError
+from ase_ead.dft.labels import BEC_KEY, EAD_KEY, LABEL_FORMAT, structure_key
+from ase_ead.errors import EADError, UnfamiliarChemistry
 from ase_ead.huckel import GAUGE, HuckelModel
 from ase_ead.network import Evaluator, load_model
 from ase_ead.network.graph import Graph, bond_fields, frame_fields, prepare_frame, stack
@@ -50,9 +51,15 @@ class Example:
     model_dipoles: np.ndarray  # (N, 3)
     atomic_dipoles: np.ndarray | None  # (N, 3)
     dipole: np.ndarray  # (3,)
+    born: tuple[np.ndarray, np.ndarray] | None  # the fields of `Born`
 
     def __len__(self) -> int:
         return len(self.model_dipoles)
+
+
+class Born(NamedTuple):
+    charges: Tensor  # (F, n, 3, 3)
+    model_jacobian: Tensor  # (F, n, 3, n, 3) the model EADs' derivatives, which no weight changes
 
 
 class Batch(NamedTuple):
@@ -64,17 +71,19 @@ class Batch(NamedTuple):
     atomic_dipoles: Tensor  # (F, n, 3), zero where a frame has none
     has_atomic: Tensor  # (F,) 1 or 0
     dipoles: Tensor  # (F, 3)
+    born: Born | None  # if every frame has Born charges
 
 
 def read_examples(paths: Sequence[str | Path], keys: LabelKeys | None = None) -> list[Example]:
     """The frames of label files or folders. A geometry that occurs twice counts once."""
-    examples = {}
+    examples: dict[str, Example] = {}
     for where, atoms in read_structures(paths):
         try:
             example = _example(atoms, keys or LabelKeys())
         except EADError as error:
             raise EADError(f"{where}: {error}") from error
-        examples[example.key] = example
+        if example.born or example.key not in examples:
+            examples[example.key] = example
     return [examples[key] for key in sorted(examples)]
 
 
@@ -83,14 +92,20 @@ def collate(examples: Sequence[Example], device: torch.device) -> Batch:
     topologies = [example.topology for example in examples]
     fields = *bond_fields(topologies), *frame_fields([example.frame for example in examples], torch.float32)
     atomic = [np.zeros((len(e), 3)) if e.atomic_dipoles is None else e.atomic_dipoles for e in examples]
-    rest = (
-        stack([example.model_dipoles for example in examples], torch.float32),
-        stack([topology.molecules for topology in topologies], torch.int64),
-        stack(atomic, torch.float32),
-        torch.tensor([float(example.atomic_dipoles is not None) for example in examples]),
-        stack([example.dipole for example in examples], torch.float32),
+    borns = [example.born for example in examples if example.born]
+
+    def joined(arrays: Sequence[np.ndarray], dtype: torch.dtype = torch.float32) -> Tensor:
+        return stack(arrays, dtype).to(device)
+
+    return Batch(
+        Graph(*(field.to(device) for field in fields)),
+        joined([example.model_dipoles for example in examples]),
+        joined([topology.molecules for topology in topologies], torch.int64),
+        joined(atomic),
+        torch.tensor([float(example.atomic_dipoles is not None) for example in examples], device=device),
+        joined([example.dipole for example in examples]),
+        Born(*map(joined, zip(*borns, strict=True))) if len(borns) == len(examples) else None,
     )
-    return Batch(Graph(*(field.to(device) for field in fields)), *(field.to(device) for field in rest))
 
 
 def _example(atoms: Atoms, keys: LabelKeys) -> Example:
@@ -101,8 +116,10 @@ def _example(atoms: Atoms, keys: LabelKeys) -> Example:
             )
     topology = Topology.from_atoms(atoms)
     frame = prepare_frame(topology, atoms.positions, atoms.cell.array)
-    model_dipoles = HuckelModel(topology).atomic_dipoles(torch.from_numpy(frame[0])[None])[0].numpy()
+    huckel, whole = HuckelModel(topology), torch.from_numpy(frame[0])[None]
+    model_dipoles = huckel.atomic_dipoles(whole)[0].numpy()
     atomic, dipole = _labels(atoms, keys)
+    has_born = BEC_KEY in atoms.arrays and "label_format" in atoms.info  # others' layouts are not known
     if atomic is None and atoms.pbc.any():
         dipole = _unfold(dipole, atoms, topology)
     return Example(
@@ -115,7 +132,23 @@ def _example(atoms: Atoms, keys: LabelKeys) -> Example:
         model_dipoles=model_dipoles,
         atomic_dipoles=atomic,
         dipole=dipole,
+        born=(_born_charges(atoms), _jacobian(huckel, whole)) if has_born else None,
     )
+
+
+def _born_charges(atoms: Atoms) -> np.ndarray:
+    charges = atoms.arrays[BEC_KEY]
+    if charges.shape[1:] != (9,) or not np.abs(charges.sum(axis=0)).max() < 0.05:
+        raise EADError("Its Born charges do not sum to zero: the file is damaged, so label it again.")
+    return charges.reshape(-1, 3, 3)
+
+
+def _jacobian(huckel: HuckelModel, positions: Tensor) -> np.ndarray:
+    """dμ_ia / dr_jb, in one backward pass through a copy of the frame for each i and a."""
+    size = positions.numel()
+    copies = positions.repeat(size, 1, 1).requires_grad_()
+    (rows,) = torch.autograd.grad(huckel.atomic_dipoles(copies).flatten(1).trace(), copies)
+    return rows.view(-1, 3, size // 3, 3).float().numpy()
 
 
 def _labels(atoms: Atoms, keys: LabelKeys) -> tuple[np.ndarray | None, np.ndarray]:
@@ -152,9 +185,9 @@ _guide = cache(load_model)
 
 def _unfold(dipole: np.ndarray, atoms: Atoms, topology: Topology) -> np.ndarray:
     """A Berry-phase dipole is known up to e times a lattice vector: take the branch nearest the bundled model."""
-    expected = (
-        Evaluator(_guide(), topology).atomic_dipoles(atoms.positions[None], atoms.cell.array[None]).sum(1)[0]
-    )
+    with warnings.catch_warnings(action="ignore", category=UnfamiliarChemistry):  # a quantum is far larger
+        guide = Evaluator(_guide(), topology)
+        expected = guide.atomic_dipoles(atoms.positions[None], atoms.cell.array[None]).sum(1)[0]
     cell = reduce_cell(atoms.cell.array, atoms.pbc)
     quanta = (dipole - expected) @ np.linalg.inv(cell) * atoms.pbc
     if np.abs(quanta - np.rint(quanta)).max() > _AMBIGUOUS:

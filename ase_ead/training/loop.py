@@ -4,6 +4,7 @@ import hashlib
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -11,14 +12,15 @@ import numpy as np
 import torch
 
 from ase_ead.errors import EADError
-from ase_ead.network.compiled import keep_freed_memory
+from ase_ead.network.compiled import has_compiler, keep_freed_memory
 from ase_ead.network.eadnn import Architecture, EADNetwork
 from ase_ead.network.model_file import read_tensors, write_tensors
 from ase_ead.training.dataset import Example, collate
-from ase_ead.training.loss import dipole_loss
+from ase_ead.training.loss import Network, Weights, dipole_loss
 from ase_ead.training.soap import Soap
 
 _CHECKPOINT_SECONDS = 30
+_COMPILE_FROM_ATOMS = 3e6  # over all epochs: from here on, compiling saves more time than it takes
 _WARM_UP = 0.03  # of the run
 
 
@@ -31,15 +33,20 @@ class Settings:
     cell_weight: float = 1.0
     atomic_weight: float = 1.0
     molecular_weight: float = 2.0
+    born_weight: float = 0.3
     seed: int = 0
     architecture: Architecture = field(default_factory=Architecture)
 
     def __post_init__(self) -> None:
-        weights = self.cell_weight, self.atomic_weight, self.molecular_weight
+        weights = self.weights
         if min(self.epochs, self.batch_atoms) < 1 or self.seed < 0 or not (min(weights) >= 0 < sum(weights)):
             raise EADError(
                 "Epochs and batch size must be positive, the seed and the loss weights not negative."
             )
+
+    @property
+    def weights(self) -> Weights:
+        return Weights(self.cell_weight, self.atomic_weight, self.born_weight, self.molecular_weight)
 
 
 def fit(
@@ -49,25 +56,33 @@ def fit(
     device: torch.device,
     progress: Callable[[int, float], None],
     *,
+    start: EADNetwork | None = None,
     overwrite: bool = False,
 ) -> EADNetwork:
     """Train a network, going on from `checkpoint` if it exists. `progress` gets each epoch's number and loss.
 
+    `start` is a network to begin from, in place of random weights.
     The checkpoint of another job is refused, or with `overwrite` replaced.
     """
     keep_freed_memory()
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
-        network = EADNetwork(settings.architecture).to(device, torch.float32)
+        network = deepcopy(start) if start else EADNetwork(settings.architecture)
+    network.to(device, torch.float32).requires_grad_(True)
     optimiser = Soap(network.parameters(), settings.weight_decay)
     state = network.state_dict() | optimiser.state
-    job = {"settings": asdict(settings), "labels": _digest(examples)}
+    job = {"settings": asdict(settings), "labels": _digest(examples, start)}
     try:
         first_epoch, first_batch = _resume(checkpoint, job, state) if checkpoint.exists() else (0, 0)
     except EADError:
         if not overwrite:
             raise
         first_epoch, first_batch = 0, 0
+
+    cells = sum(len(example) for example in examples if example.topology.pbc.any())
+    compiled: Network = network
+    if cells * (settings.epochs - first_epoch) > _COMPILE_FROM_ATOMS and has_compiler():
+        compiled = torch.compile(network, dynamic=True)
 
     saved = time.monotonic()
     for epoch in range(first_epoch, settings.epochs):
@@ -78,13 +93,9 @@ def fit(
                 write_tensors(checkpoint, "checkpoint", state, {"job": job, "next": [epoch, index]})
                 saved = time.monotonic()
             batch = collate(batches[index], device)
-            loss = dipole_loss(
-                network(batch.graph, batch.model_dipoles),
-                batch,
-                cell=settings.cell_weight,
-                atomic=settings.atomic_weight,
-                molecular=settings.molecular_weight,
-            )
+            # Small batches and second derivatives would each need a compilation of their own.
+            plain = batch.born is not None or not batch.graph.wavevectors.numel() or len(batches[index]) == 1
+            loss = dipole_loss(network if plain else compiled, batch, settings.weights)
             network.zero_grad()
             loss.backward()
             if not torch.nn.utils.clip_grad_norm_(network.parameters(), 0.3).isfinite():
@@ -97,11 +108,13 @@ def fit(
 
 
 def _batches(examples: Sequence[Example], atoms: int, rng: np.random.Generator) -> list[list[Example]]:
-    """Random batches of about `atoms` atoms, each of frames alike in periodicity and, to pad little, in size."""
+    """Random batches of about `atoms` atoms, of frames alike in periodicity, labels and, to pad little, size."""
     alike = defaultdict(list)
     for index in rng.permutation(len(examples)):
         example = examples[index]
-        alike[example.topology.pbc.any(), round(np.log2(len(example) / 110))].append(example)
+        alike[example.topology.pbc.any(), bool(example.born), round(np.log2(len(example) / 110))].append(
+            example
+        )
     batches = []
     for group in alike.values():
         count = int(np.clip(round(sum(map(len, group)) / atoms), 1, len(group)))
@@ -111,7 +124,10 @@ def _batches(examples: Sequence[Example], atoms: int, rng: np.random.Generator) 
 
 def _resume(checkpoint: Path, job: dict, state: dict[str, torch.Tensor]) -> tuple[int, int]:
     tensors, description, _ = read_tensors(checkpoint, "checkpoint")
-    if changed := [name for name in job if description["job"][name] != job[name]]:
+    saved = description["job"]
+    architecture = Architecture(**saved["settings"]["architecture"])
+    saved["settings"] = asdict(Settings(**saved["settings"] | {"architecture": architecture}))
+    if changed := [name for name in job if saved[name] != job[name]]:
         raise EADError(
             f"{checkpoint} belongs to a run with other {' and '.join(changed)}: repeat that run's command, "
             "choose another --out, or start again with --overwrite."
@@ -121,5 +137,8 @@ def _resume(checkpoint: Path, job: dict, state: dict[str, torch.Tensor]) -> tupl
     return tuple(description["next"])
 
 
-def _digest(examples: Sequence[Example]) -> str:
-    return hashlib.sha256("".join(f"{e.key}{e.dipole.round(4)}" for e in examples).encode()).hexdigest()
+def _digest(examples: Sequence[Example], start: EADNetwork | None) -> str:
+    digest = hashlib.sha256("".join(f"{e.key}{e.dipole.round(4)}" for e in examples).encode())
+    for tensor in start.state_dict().values() if start else ():
+        digest.update(tensor.numpy().tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,100 @@
+"""Fitting the error model to a trained network."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ase_ead.network.eadnn import EADNetwork
+from ase_ead.network.uncertainty import ErrorModel, invariants
+from ase_ead.training.dataset import Example, collate
+
+MIN_FRAMES = 5
+_MOST_FRAMES = 800
+_STEPS = 150
+
+
+class Residuals(NamedTuple):
+    """A atoms in P parts: molecules, or whole frames where only their dipole is labelled."""
+
+    numbers: Tensor  # (A,)
+    features: Tensor  # (A, D)
+    parts: Tensor  # (A,)
+    frames: Tensor  # (P,)
+    errors: Tensor  # (P, 3) of each part's dipole
+
+    def sigmas(self, model: ErrorModel) -> Tensor:
+        return (
+            torch.zeros(len(self.errors)).index_add(0, self.parts, model(self.numbers, self.features)).sqrt()
+        )
+
+
+def calibrate(
+    network: EADNetwork, training: Sequence[Example], held_out: Sequence[Example]
+) -> ErrorModel | None:
+    """The training frames tell which atoms are hard; held-out frames tell how large errors really are."""
+    if len(held_out) < MIN_FRAMES:
+        return None
+    seen, unseen = _residuals(network, training[:_MOST_FRAMES]), _residuals(network, held_out)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        model = ErrorModel(network.architecture.channels).float()
+    _whiten(model, seen)
+    _match_scale(model, seen)
+    _maximise_likelihood(model, seen, list(model.parameters()))
+    # Training errors say little about extrapolation, so its power is fitted again.
+    _match_scale(model, unseen)
+    _maximise_likelihood(model, unseen, [model.power])
+    _match_scale(model, unseen)
+    return model.requires_grad_(False)
+
+
+@torch.no_grad()
+def _residuals(network: EADNetwork, examples: Sequence[Example]) -> Residuals:
+    columns, count = [], 0
+    for index, example in enumerate(examples):
+        batch = collate([example], torch.device("cpu"))
+        x = network.features(batch.graph, batch.model_dipoles)
+        predicted = network.read_out(x, batch.graph, batch.model_dipoles)[0]
+        if example.atomic_dipoles is None:
+            parts, errors = torch.zeros_like(batch.molecules[0]), predicted.sum(0) - batch.dipoles
+        else:
+            parts = batch.molecules[0]
+            errors = torch.zeros(int(parts.max()) + 1, 3).index_add(
+                0, parts, predicted - batch.atomic_dipoles[0]
+            )
+        columns.append(
+            (batch.graph.numbers[0], invariants(x), parts + count, torch.full((len(errors),), index), errors)
+        )
+        count += len(errors)
+    return Residuals(*map(torch.cat, zip(*columns, strict=True)))
+
+
+def _whiten(model: ErrorModel, data: Residuals) -> None:
+    model.centres[:] = data.features.mean(0)
+    for number in data.numbers.unique():
+        model.centres[number] = data.features[data.numbers == number].mean(0)
+    variances, axes = torch.linalg.eigh((data.features - model.centres[data.numbers]).T.double().cov())
+    model.whitening[:] = axes / (variances + 1e-3 * variances.mean()).sqrt()
+
+
+@torch.no_grad()
+def _match_scale(model: ErrorModel, data: Residuals) -> None:
+    """Make the frames' errors 1 in units of their estimates, as a root mean square."""
+    frames = int(data.frames.max()) + 1
+    errors = torch.zeros(frames, 3).index_add(0, data.frames, data.errors)
+    variances = torch.zeros(frames).index_add(0, data.frames, data.sigmas(model).square())
+    model.offsets += (errors.square().sum(1) / variances).mean().log()
+
+
+def _maximise_likelihood(model: ErrorModel, data: Residuals, parameters: list[torch.nn.Parameter]) -> None:
+    """For errors with density ∝ exp(−|Δ|/sσ), whose long tail keeps a few outliers from deciding. s is free."""
+    optimiser = torch.optim.Adam(parameters, 0.03)
+    for _ in range(_STEPS):
+        sigmas = data.sigmas(model)
+        loss = (data.errors.norm(dim=1) / sigmas).mean().log() + sigmas.log().mean()
+        optimiser.zero_grad()
+        (loss + 1e-3 * (model.first.square().sum() + model.second.square().sum())).backward()
+        optimiser.step()
+        model.power.data.clamp_(min=0.5)  # the estimate never falls with the distance from the training set
