@@ -13,7 +13,6 @@ from molecules import DATA
 
 from ase_ead import DielectricAccumulator, EADCalculator, EADError
 from ase_ead.chemistry import Topology
-from ase_ead.engines import results
 from ase_ead.engines.recorder import Recorder
 from ase_ead.engines.refraction import estimate_eps_inf
 from ase_ead.report import Part
@@ -40,12 +39,6 @@ def feed(recorder, steps, turn=1):
     for step in steps:
         atoms = waters(step, turn)
         recorder.add(step, atoms.positions, atoms.cell)
-
-
-@pytest.fixture
-def no_drawing(monkeypatch):
-    for name in ("write_report", "write_picture"):
-        monkeypatch.setattr(results, name, lambda *args, **options: None)
 
 
 def test_beads_give_the_mean_of_the_calculators_dipoles_and_eps_inf_the_mean_volume(tmp_path, no_drawing):

@@ -21,7 +21,6 @@ from ase_ead import DielectricAccumulator, EADCalculator, EADError
 from ase_ead.cli import app
 from ase_ead.dielectric.archive import read_archive, write_archive
 from ase_ead.dielectric.spectrum import Static
-from ase_ead.engines import results
 from ase_ead.engines.folder import CHECKPOINTS, LOCK
 from ase_ead.liquids import Liquid
 from ase_ead.liquids.composition import compose
@@ -68,10 +67,8 @@ def first(tmp_path_factory):
 
 
 @pytest.fixture
-def folder(first, tmp_path, monkeypatch):
-    """A copy of that run. Drawing takes longer than these runs, and is left out."""
-    for name in ("write_report", "write_picture"):
-        monkeypatch.setattr(results, name, lambda *args, **options: None)
+def folder(first, tmp_path, no_drawing):
+    """A copy of that run."""
     return shutil.copytree(first[0], tmp_path / "run")
 
 
@@ -147,7 +144,7 @@ def test_kill_9_leaves_no_process_and_the_run_resumes(folder):
     command = [sys.executable, "-c", script, *COMMAND, "--ps", "5", "--out", folder]
     size = (folder / "dipoles.csv").stat().st_size
     with subprocess.Popen(command, stderr=subprocess.PIPE) as victim:
-        while victim.poll() is None and (folder / "dipoles.csv").stat().st_size < 3 * size:
+        while victim.poll() is None and (folder / "dipoles.csv").stat().st_size < 6 * size:
             time.sleep(0.02)
         victim.kill()
         victim.communicate(timeout=20)  # the MD process shares this pipe, which closes only when it has gone
@@ -173,9 +170,7 @@ def test_a_broken_bond_keeps_the_data_before_it(folder):
 
 def test_until_converged_runs_on_coarsely_and_keeps_the_infrared(folder):
     out, options = folder.with_name("benzene"), {"atoms": 96, "equilibration_ps": 1, "until_converged": True}
-    model = model_file(folder / "m.safetensors", molecules=["O"])
-    notes = []
-    result = run_liquid(["benzene"], ps=0.2, out=out, model=model, notify=notes.append, **options)
+    result = run_liquid(["benzene"], ps=0.2, out=out, **options)
     s = result.spectrum
     assert s.converged and s.static == pytest.approx(2.28, rel=0.1)  # CRC Handbook, 20 °C
     assert s.duration_ps >= 5 and s.limit_THz == 250
@@ -183,8 +178,7 @@ def test_until_converged_runs_on_coarsely_and_keeps_the_infrared(folder):
     assert bend > 3 * gap  # out of plane, benzene's strongest band
     assert len(table(out / "dipoles.csv")) == 100
     assert set(np.diff(table(out / "dipoles-coarse.csv")[:, 1])) == {100}
-    assert "not trained on benzene" in notes[0] and result.summary["warnings"] == notes[:1]
-    longer = run_liquid(["benzene"], ps=0.3, out=out, model=model, **options)
+    longer = run_liquid(["benzene"], ps=0.3, out=out, **options)
     assert longer.summary["frames"] == 150 and longer.spectrum.duration_ps >= s.duration_ps + 0.0999
 
 
@@ -204,6 +198,11 @@ def test_converging_stops_at_five_per_cent():
         ({"atoms": 90}, "the molecules 27 O, not 30 O"),
         ({"ps": float("nan")}, "--ps is nan"),
         ({"ps": 0.001}, "--ps is 0.001; give a number from 0.016"),
+        ({"engine": "gromacs"}, "--engine is 'gromacs'; give one of openmm, lammps, ipi"),
+        ({"beads": 4}, "add --engine ipi"),
+        ({"beads": 0}, "--beads is 0; give a whole number from 1 to 128"),
+        ({"lammps_args": ["-sf", "gpu"]}, "OpenMM takes no --lammps-args"),
+        ({"replicas": 2.5}, "--replicas is 2.5; give a whole number"),
         ({"eps_inf": 0.2}, "--eps-inf is 0.2"),
         ({"frame_interval_fs": 0}, "--frame-interval-fs is 0"),
         ({"temperature_K": 25, "overwrite": True}, "in kelvin"),
@@ -257,7 +256,7 @@ def test_only_overwrite_enters_a_foreign_folder_and_it_spares_foreign_files(fold
 
 def test_default_folders_are_plain_names():
     def name(components):
-        fixed = {"density_g_cm3": None, "equilibration_ps": 0, "eps_inf": None, "seed": 0, "model": None}
+        fixed = {"density_g_cm3": None, "equilibration_ps": 0, "eps_inf": None, "seed": 0}
         return str(
             RunSettings(
                 components=components, temperature_K=300, frame_interval_fs=2, **fixed

@@ -1,13 +1,16 @@
 """`ase-ead run`."""
 
+import shlex
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from ase_ead.errors import EADError
+
 if TYPE_CHECKING:
-    from ase_ead.workflows.run import Progress, RunResult
+    from ase_ead.workflows.run import Progress
 
 _LOG_EVERY_S = 60
 
@@ -29,6 +32,14 @@ def run(
     ] = 2,
     equilibration_ps: Annotated[float, Option(help="Length of the equilibration.")] = 30,
     eps_inf: Annotated[float | None, Option(help="The electronic n².", show_default="from the index")] = None,
+    engine: Annotated[str, Option(help="openmm, lammps, or ipi for i-PI driving LAMMPS.")] = "openmm",
+    beads: Annotated[int, Option(help="More than 1 runs thermostatted RPMD, with --engine ipi.")] = 1,
+    lammps_args: Annotated[str, Option(help='Passed on to LAMMPS, as in "-sf gpu -pk gpu 1".')] = "",
+    replicas: Annotated[int, Option(help="Independent runs of --ps each, pooled into one spectrum.")] = 1,
+    scheduler: Annotated[
+        str | None, Option(help="A Dask scheduler's address, to run on its workers.")
+    ] = None,
+    jobs: Annotated[int | None, Option(help="Local replicas at a time.", show_default="one per core")] = None,
     model: Annotated[Path | None, Option(help="A file from `ase-ead train`.", show_default="bundled")] = None,
     device: Annotated[str, Option(help="Where the model runs: cpu or cuda.")] = "cpu",
     seed: Annotated[int, Option(help="Another seed gives an independent run.")] = 0,
@@ -39,6 +50,10 @@ def run(
     """From a liquid's name to its dielectric spectrum and a report. The same command resumes."""
     from ase_ead.workflows.run import run_liquid
 
+    try:
+        arguments = shlex.split(lammps_args)
+    except ValueError as error:
+        raise EADError(f"--lammps-args cannot be read ({error}); check its quotes.") from None
     display = _Display()
     try:
         result = run_liquid(
@@ -52,6 +67,12 @@ def run(
             frame_interval_fs=frame_interval_fs,
             equilibration_ps=equilibration_ps,
             eps_inf=eps_inf,
+            engine=engine,
+            beads=beads,
+            lammps_args=arguments,
+            replicas=replicas,
+            scheduler=scheduler,
+            jobs=jobs,
             model=model,
             device=device,
             seed=seed,
@@ -64,17 +85,7 @@ def run(
         raise
     finally:
         display.close()
-    print(_results(result))
-
-
-def _results(result: "RunResult") -> str:
-    lines = [f"{name}: {text}" for name, text in result.spectrum.statements().items()]
-    lines.append(f"Static ε from the force field's charges: {result.force_field.statements()['Static ε']}")
-    if not result.spectrum.converged:
-        lines.append("Add --until-converged to run on until the static ε is known to 5 %.")
-    lines += [f"Warning: {warning}" for warning in result.summary["warnings"]]
-    lines.append(f"Report: {result.folder / 'report.html'} ({result.summary['wall_time_s'] / 60:.1f} min)")
-    return "\n".join(lines)
+    print(result)
 
 
 class _Display:

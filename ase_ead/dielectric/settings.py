@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Real
+from numbers import Integral, Real
 
 from ase_ead.dielectric.folding import clean_below
 from ase_ead.errors import EADError
@@ -12,6 +12,11 @@ def require_between(name: str, value: object, lowest: float, highest: float = ma
     if not (isinstance(value, Real) and math.isfinite(value) and lowest <= float(value) <= highest):
         allowed = f"from {lowest:g} to {highest:g}" if highest < math.inf else f"of at least {lowest:g}"
         raise EADError(f"{name} is {value}; give a number {allowed}.")
+
+
+def require_count(name: str, value: object, highest: int) -> None:
+    if not (isinstance(value, Integral) and 1 <= int(value) <= highest):
+        raise EADError(f"{name} is {value}; give a whole number from 1 to {highest}.")
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count, takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
@@ -22,7 +22,7 @@ CHECKPOINT_S = 20.0
 LOCK, SETTINGS, LIQUID, FORCE_FIELD = ".ase-ead.lock", "run.json", "liquid.json", "force-field"
 DIPOLES, COARSE_DIPOLES, SPECTRUM = "dipoles.csv", "dipoles-coarse.csv", "spectrum.csv"
 SUMMARY, REPORT, PICTURE = "summary.json", "report.html", "spectrum.png"
-MODEL, EQUILIBRATION = "model.safetensors", "equilibration.npz"
+MODEL, EQUILIBRATION, REPLICAS = "model.safetensors", "equilibration.npz", "replicas"
 PARTS, COMPARED, STRUCTURE = "spectrum-parts.csv", "spectrum-{}.csv", "structure.extxyz"
 CHECKPOINTS = ("checkpoint.npz", "checkpoint.backup.npz")
 _TABLES = (DIPOLES, COARSE_DIPOLES, SPECTRUM)
@@ -54,7 +54,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 def _leftovers(folder: Path) -> list[Path]:
     """The temporary files of writers that were killed."""
-    temporaries = [*folder.glob(".*"), *folder.glob(f"{FORCE_FIELD}/.*")]
+    temporaries = [*folder.glob(".*"), *folder.glob(f"{FORCE_FIELD}/.*"), *folder.glob(f"{REPLICAS}/*/.*")]
     return [path for path in temporaries if re.sub(r"^\.\d+\.", "", path.name) in (*_FILES, EQUILIBRATION)]
 
 
@@ -80,28 +80,49 @@ def holds_run(folder: Path, settings: dict[str, Any]) -> bool:
             raise EADError(f"{folder} holds a run with {name} {old}, not {new}; repeat that, {ELSEWHERE}.")
     for leftover in _leftovers(folder):
         leftover.unlink()
+    return has_begun(folder)
+
+
+def has_begun(folder: Path) -> bool:
     return any((folder / name).exists() for name in (*CHECKPOINTS, DIPOLES))
 
 
-def model_for(folder: Path, given: str | Path | None, *, overwrite: bool) -> "Model":
+def replica_folders(folder: Path) -> dict[int, Path]:
+    """Those of replicas 2, 3, …"""
+    paths = (folder / REPLICAS).glob("*")
+    return {int(path.name): path for path in paths if re.fullmatch(r"[2-9]|[1-9][0-9]+", path.name)}
+
+
+class ModelFile(NamedTuple):
+    """A model with its file's own bytes: one that is saved anew may get another digest."""
+
+    model: "Model"
+    contents: bytes
+
+
+def model_for(folder: Path, given: str | Path | None, *, overwrite: bool) -> ModelFile:
     """A run goes on with the model that it began with, even if the bundled one has changed since."""
-    from ase_ead.network import load_model
+    from ase_ead.network.model_file import BUNDLED, load_model
 
     kept = given is None and not overwrite and (folder / MODEL).is_file()
-    return load_model(folder / MODEL if kept else given)
+    path = folder / MODEL if kept else Path(given or BUNDLED)
+    return ModelFile(load_model(path), path.read_bytes())
 
 
-def start_anew(folder: Path, settings: dict[str, Any], model: "Model | None") -> None:
+def start_anew(folder: Path, settings: dict[str, Any], model: ModelFile | None) -> None:
     """Remove an earlier run's files, and no others, and claim the folder."""
-    for name in (*_FILES[1:], *(f"{FORCE_FIELD}/{table}" for table in _TABLES)):
-        (folder / name).unlink(missing_ok=True)
+    for place in (*replica_folders(folder).values(), folder):
+        for name in (*_FILES[1:], *(f"{FORCE_FIELD}/{table}" for table in _TABLES)):
+            (place / name).unlink(missing_ok=True)
+        for emptied in (place / FORCE_FIELD, *([folder / REPLICAS] if place is folder else [place])):
+            with suppress(OSError):
+                emptied.rmdir()
     for path in takewhile(Path.exists, (folder / COMPARED.format(number) for number in count(2))):
         path.unlink()
     write_json(folder / SETTINGS, {"version": VERSION, "settings": settings})
     if model:
-        from ase_ead.network import save_model
-
-        save_model(folder / MODEL, model)
+        with replacing(folder / MODEL) as temporary:
+            temporary.write_bytes(model.contents)
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:

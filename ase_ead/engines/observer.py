@@ -1,7 +1,7 @@
 """The adapter for ASE's dynamics."""
 
 import math
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +60,7 @@ class DielectricObserver:
         # A run goes on with the model that it began with, even if the bundled one has changed since.
         if saved and loaded.info.digest == load_model().info.digest:
             loaded = model_from_bytes(saved["model_file"].tobytes())
+            loaded = replace(loaded, info=replace(loaded.info, digest=str(saved["model"])))
         self._model = loaded
         topology = Topology.from_atoms(atoms)
         evaluator = Evaluator(loaded, topology, device or (own.device if own else "cpu"))

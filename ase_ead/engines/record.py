@@ -56,9 +56,12 @@ class Record:
     @property
     def _longest(self) -> Series:
         """The coarse series if it spans more than the fine one, and enough to be analysed."""
-        if not self.coarse or (samples := self.coarse.accumulator.samples) < 50:
+        if not self.coarse or self.coarse.accumulator.longest_run < 50:
             return self.fine
-        longer = samples * self.coarse.stride > self.fine.accumulator.samples * self.fine.stride
+        longer = (
+            self.coarse.accumulator.samples * self.coarse.stride
+            > self.fine.accumulator.samples * self.fine.stride
+        )
         return self.coarse if longer else self.fine
 
     def running_static(self) -> Static:

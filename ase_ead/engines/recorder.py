@@ -96,7 +96,8 @@ class Recorder:
         self.parts: dict[str, Part] = {}
         self._name, self._eps_inf, self._device = name, eps_inf, device
         self._atoms = None if atoms is None else Atoms(atoms.numbers, pbc=True, info=atoms.info)
-        self._model = None if atoms is None else names.model_for(self.folder, model, overwrite=overwrite)
+        self._file = None if atoms is None else names.model_for(self.folder, model, overwrite=overwrite)
+        self._model = self._file.model if self._file else None
         self._repeats = Repeats()
         self._listeners = {"record": self.record, "repeats": self._repeats, **(listeners or {})}
         self._stream: FrameStream | None = None
@@ -288,7 +289,7 @@ class Recorder:
 
     def _extend(self, frames: Dipoles) -> None:
         if not self._claimed:
-            names.start_anew(self.folder, self._settings, self._model)
+            names.start_anew(self.folder, self._settings, self._file)
             self._checkpoint()
             self._claimed = True
         if cut := self._diverged:
@@ -296,7 +297,7 @@ class Recorder:
             self._diverged = False
         for listener in self._listeners.values():
             listener.extend(frames)
-        if self.evaluator and self._atoms and getattr(self.evaluator, "unfamiliar", None) and not self._unfamiliar:
+        if self.evaluator and self._atoms and self.evaluator.unfamiliar and not self._unfamiliar:
             self._unfamiliar = list(self.evaluator.unfamiliar)
             with replacing(self.folder / names.STRUCTURE) as temporary:
                 Atoms(self._atoms.numbers, self._atoms.positions, cell=self._atoms.cell, pbc=True).write(

@@ -29,8 +29,7 @@ def evaluate(evaluator: "Evaluator", steps: np.ndarray, positions: np.ndarray, c
     flat = positions.reshape(-1, *positions.shape[-2:])
     beads = len(flat) // len(steps)
     try:
-        atomic = evaluator.atomic_dipoles(flat, np.repeat(cells, beads, axis=0))
-        errors = np.full(len(flat), np.nan)
+        atomic, errors = evaluator.predict(flat, np.repeat(cells, beads, axis=0))
     except StructureError as error:
         frame = error.frame // beads
         raise StructureError(f"At step {steps[frame]}: {error}", frame) from None

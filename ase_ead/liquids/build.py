@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy.spatial.distance import pdist
@@ -22,10 +23,17 @@ MIN_EDGE = 9.0  # Å
 SUPERCOOLING = 0.85  # the lowest temperature at which a density is simulated, over the melting point
 
 
-def build_liquid(
-    components: Sequence[str | Solvent],
+def build_liquid(components: Sequence[str | Solvent], *, atoms: int = 380, **options: Any) -> Liquid:
+    """A cube of about `atoms` atoms, with the options of `build_box`.
+
+    `components` are names or SMILES with optional mole ratios: ["water:3", "ethanol:1"].
+    """
+    return build_box(compose(components, atoms), **options)
+
+
+def build_box(
+    counts: Components,
     *,
-    atoms: int = 380,
     temperature_K: float = 300.0,
     density_g_cm3: float | None = None,
     seed: int = 0,
@@ -33,18 +41,16 @@ def build_liquid(
     progress: Callable[[float], None] | None = None,
     checkpoint: Path | None = None,
 ) -> Liquid:
-    """Pack, minimise and equilibrate a cube of about `atoms` atoms.
+    """Pack, minimise and equilibrate a cube of these molecules.
 
-    `components` are names or SMILES with optional mole ratios: ["water:3", "ethanol:1"]. The density is the
-    given one, else the measured one, else that of an NPT run at 1 atm for twice `equilibration_ps`.
-    NVT for `equilibration_ps` follows. `progress` receives the fraction done. With a `checkpoint` file, the
-    same call goes on from where it was interrupted.
+    The density is the given one, else the measured one, else that of an NPT run at 1 atm for twice
+    `equilibration_ps`. NVT for `equilibration_ps` follows. `progress` receives the fraction done. With a
+    `checkpoint` file, the same call goes on from where it was interrupted.
     """
     check_temperature(temperature_K)
     check_range("equilibration_ps", equilibration_ps, 0, 100_000)
     check_seed(seed)
-    counts = compose(components, atoms)
-    density, source = _density(counts, temperature_K, density_g_cm3)
+    density, source = known_density(counts, temperature_K, density_g_cm3)
     edge = (mass_in_box(counts) / (density or typical_density(counts))) ** (1 / 3)
     _check_width(counts, edge)
     npt_ps = 0.0 if density else max(2 * equilibration_ps, MIN_NPT_PS)
@@ -115,7 +121,9 @@ def _check_width(components: Components, edge: float) -> None:
         )
 
 
-def _density(components: Components, temperature_K: float, given: float | None) -> tuple[float | None, str]:
+def known_density(
+    components: Components, temperature_K: float, given: float | None
+) -> tuple[float | None, str]:
     """The density, or None where it has to be simulated, and where it comes from."""
     if given is not None:
         typical = typical_density(components)

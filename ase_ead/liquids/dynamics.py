@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from ase_ead.errors import EADError
-from ase_ead.liquids.composition import molecules_of
 from ase_ead.liquids.limits import check_range, check_seed, check_temperature
 from ase_ead.liquids.liquid import Liquid
-from ase_ead.liquids.simulation import Simulation, draw_seed
+from ase_ead.liquids.md_settings import noise_seed
+from ase_ead.liquids.simulation import Simulation
 from ase_ead.liquids.system import create_system, cutoff_for
 
 
@@ -37,9 +37,7 @@ class Dynamics:
         self.timestep_fs, self.friction_per_ps = timestep_fs, friction_per_ps
         self._seed, self._threads = seed, threads
         self.cell = liquid.atoms.cell.array.copy()
-        self._charges = np.concatenate(
-            [s.parameters.dipole_charges() for s in molecules_of(liquid.components)]
-        )
+        self._charges = liquid.dipole_charges
         self._system = create_system(liquid.components, self.cell[0, 0], cutoff_for(self.cell[0, 0]))
         velocities = liquid.atoms.get_velocities() * (self.temperature_K / liquid.temperature_K) ** 0.5
         self.restore({"positions": liquid.atoms.positions, "velocities": velocities})
@@ -60,14 +58,13 @@ class Dynamics:
         return {"positions": self.positions(), "velocities": self._simulation.velocities()}
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        """Go on from a state. The seed and the positions fix the noise, so no stretch of it comes twice."""
+        """Go on from a state."""
         positions, velocities = (np.array(state.get(key, ()), float) for key in ("positions", "velocities"))
         shape = (len(self._charges), 3)
         if any(array.shape != shape or not np.isfinite(array).all() for array in (positions, velocities)):
             raise EADError(
                 f"The state lacks finite positions and velocities of {shape[0]} atoms; start anew."
             )
-        random = np.random.default_rng([self._seed, *positions[:4].ravel().view(np.uint64).tolist()])
         self._simulation = Simulation(
             self._system,
             positions,
@@ -75,6 +72,6 @@ class Dynamics:
             temperature_K=self.temperature_K,
             timestep_fs=self.timestep_fs,
             friction_per_ps=self.friction_per_ps,
-            seed=draw_seed(random),
+            seed=noise_seed(self._seed, positions),
             threads=self._threads,
         )

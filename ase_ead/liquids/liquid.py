@@ -48,8 +48,13 @@ class Liquid:
     def eps_inf_source(self) -> str:
         return electronic_permittivity(self.components, self.density_g_cm3)[1]
 
-    def save(self, path: str | Path) -> None:
-        """JSON in ASE's units, with the force field."""
+    @property
+    def dipole_charges(self) -> np.ndarray:
+        """(N,) charges that give the force field's dipole of whole molecules, massless sites included."""
+        return np.concatenate([np.tile(s.parameters.dipole_charges(), n) for s, n in self.components])
+
+    def to_json(self) -> str:
+        """In ASE's units, with the force field."""
         data = {
             "format": FORMAT,
             "version": VERSION,
@@ -60,24 +65,31 @@ class Liquid:
             "positions": self.atoms.positions.tolist(),
             "velocities": self.atoms.get_velocities().tolist(),
         }
+        return json.dumps(data, separators=(",", ":")) + "\n"
+
+    def save(self, path: str | Path) -> None:
         with replacing(path) as temporary:
-            temporary.write_text(json.dumps(data, separators=(",", ":")) + "\n")
+            temporary.write_text(self.to_json())
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Self:
+        data = json.loads(text)
+        if (data["format"], data["version"]) != (FORMAT, VERSION):
+            raise ValueError(f"its format is {data['format']!r}, version {data['version']!r}")
+        components = [(Solvent.from_dict(solvent), count) for solvent, count in data["components"]]
+        state = np.array([data["positions"], data["velocities"]], dtype=float)
+        if not (np.isfinite(state).all() and data["edge"] > 0):
+            raise ValueError("its coordinates are impossible")
+        return cls(
+            atoms=cubic_box(components, data["edge"], *state),
+            components=components,
+            temperature_K=float(data["temperature_K"]),
+            density_source=data["density_source"],
+        )
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
         try:
-            data = json.loads(Path(path).read_text())
-            if (data["format"], data["version"]) != (FORMAT, VERSION):
-                raise ValueError(f"its format is {data['format']!r}, version {data['version']!r}")
-            components = [(Solvent.from_dict(solvent), count) for solvent, count in data["components"]]
-            state = np.array([data["positions"], data["velocities"]], dtype=float)
-            if not (np.isfinite(state).all() and data["edge"] > 0):
-                raise ValueError("its coordinates are impossible")
-            return cls(
-                atoms=cubic_box(components, data["edge"], *state),
-                components=components,
-                temperature_K=float(data["temperature_K"]),
-                density_source=data["density_source"],
-            )
+            return cls.from_json(Path(path).read_text())
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise EADError(f"{path} cannot be read as a saved liquid ({error}); build it again.") from error

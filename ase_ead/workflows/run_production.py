@@ -3,24 +3,23 @@
 import sys
 import time
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ase_ead.dielectric.accumulator import FEWEST_SAMPLES
 from ase_ead.dielectric.archive import Arrays, nested, section
 from ase_ead.dielectric.spectrum import CONVERGED_TIMES, Static
-from ase_ead.engines.folder import CHECKPOINT_S, FORCE_FIELD, LIQUID, write_checkpoint
-from ase_ead.engines.stream import Dipoles, FrameStream
-from ase_ead.errors import StructureError
+from ase_ead.engines.folder import CHECKPOINT_S, FORCE_FIELD, LIQUID, read_checkpoint, write_checkpoint
 from ase_ead.liquids import Liquid
 from ase_ead.network import Evaluator
-from ase_ead.workflows.run_md import md_blocks
 from ase_ead.workflows.run_settings import RunSettings
+from ase_ead.workflows.run_stretch import Stretch, stretches
 
 TARGET_ERROR = 0.05
+
+Notify = Callable[[str], None]
 
 
 class Progress(NamedTuple):
@@ -43,16 +42,32 @@ def needed_ps(static: Static, duration_ps: float) -> float:
 
 
 class Production:
-    """`failure` is the message that ended the dynamics for good, such as a broken bond, or else empty."""
+    """One trajectory and its folder. `failure` is the message that ended it for good, or else empty."""
 
     def __init__(self, folder: Path, settings: RunSettings, liquid: Liquid, started: float) -> None:
         self.folder, self.settings, self.liquid, self._started = folder, settings, liquid, started
         self.eps_inf = settings.eps_inf or liquid.eps_inf
-        (folder / FORCE_FIELD).mkdir(exist_ok=True)
         self.model, self.charges = (settings.record(self.eps_inf, f) for f in (folder, folder / FORCE_FIELD))
-        self.failure = ""
-        self._md: Arrays = {"step": np.array(0)}
+        self.failure, self.unfamiliar = "", list[str]()
+        self.md: Arrays = {"step": np.array(0)}
         self._in_step = True  # False while the records and the MD state stand at different steps
+
+    @classmethod
+    def begin(cls, folder: Path, settings: RunSettings, liquid: Liquid, started: float) -> Self:
+        (folder / FORCE_FIELD).mkdir(parents=True, exist_ok=True)
+        liquid.save(folder / LIQUID)
+        (new := cls(folder, settings, liquid, started)).checkpoint()
+        return new
+
+    @classmethod
+    def resume(cls, folder: Path, settings: RunSettings, started: float, notify: Notify) -> Self:
+        state = read_checkpoint(folder, notify)
+        old = cls(folder, settings, Liquid.load(folder / LIQUID), started - float(state["wall_time_s"]))
+        old.model.restore(section("model", state))
+        old.charges.restore(section("charges", state))
+        old.md, old.failure = section("md", state), str(state["failure"])
+        old.unfamiliar = [str(sentence) for sentence in state.get("unfamiliar", ())]
+        return old
 
     @property
     def frames(self) -> int:
@@ -61,37 +76,54 @@ class Production:
 
     @property
     def duration_ps(self) -> float:
-        return int(self._md["step"]) * self.settings.timestep_fs / 1000
+        return int(self.md["step"]) * self.settings.timestep_fs / 1000
 
     @property
     def wall_time_s(self) -> float:
         """Of all sittings."""
         return time.monotonic() - self._started
 
-    def restore(self, state: Arrays) -> None:
-        self.model.restore(section("model", state))
-        self.charges.restore(section("charges", state))
-        self._md, self.failure = section("md", state), str(state["failure"])
-        self._started -= float(state["wall_time_s"])
-
     def checkpoint(self) -> bool:
-        """Save, unless an interruption caught a block half recorded. The last checkpoint then stands."""
+        """Save, unless an interruption caught a stretch half recorded. The last checkpoint then stands."""
         if self._in_step:
             state = nested("model", self.model.state()) | nested("charges", self.charges.state())
             state |= {"failure": np.array(self.failure), "wall_time_s": np.array(self.wall_time_s)}
-            write_checkpoint(self.folder, state | nested("md", self._md))
+            state["unfamiliar"] = np.array(self.unfamiliar, str)
+            write_checkpoint(self.folder, state | nested("md", self.md))
         return self._in_step
+
+    def fine_steps(self, frames: int) -> range:
+        """Those still to be sampled, for that many frames in all."""
+        stride, missing = self.settings.stride, 0 if self.failure else frames - self.frames
+        first = int(self.md["step"]) + stride
+        return range(first, first + missing * stride, stride)
+
+    def coarse_steps(self) -> range:
+        stride = self.settings.coarse_stride
+        return range(
+            (int(self.md["step"]) // stride + 1) * stride, 0 if self.failure else sys.maxsize, stride
+        )
+
+    def record(self, stretch: Stretch, *, fine: bool) -> None:
+        self._in_step = False
+        if len(stretch.frames.steps):
+            self.model.extend(stretch.frames, fine=fine)
+            self.charges.extend(
+                stretch.frames._replace(dipoles=stretch.charge_dipoles, errors=None), fine=fine
+            )
+        self.md, self.failure = stretch.md, stretch.failure
+        self.unfamiliar = self.unfamiliar or stretch.unfamiliar
+        self._in_step = True
 
     def sample_finely(self, evaluator: Evaluator, frames: int, progress: Callable[[Progress], None]) -> None:
         """Run until there are that many frames in all."""
-        stride, interval_ps = self.settings.stride, self.settings.frame_interval_fs / 1000
-        first = int(self._md["step"]) + stride
+        interval_ps = self.settings.frame_interval_fs / 1000
 
         def watch(static: Static | None) -> bool:
             progress(Progress("Running", self.frames * interval_ps, frames * interval_ps, static))
             return False
 
-        self._run(evaluator, range(first, first + (frames - self.frames) * stride, stride), True, watch)
+        self._run(evaluator, self.fine_steps(frames), True, watch)
 
     def converge(self, evaluator: Evaluator, progress: Callable[[Progress], None]) -> None:
         """Run on, sampling coarsely, until the model's static ε is known to 5 %."""
@@ -102,23 +134,17 @@ class Production:
             return known_well(static)
 
         if not self.failure and not known_well(self.model.running_static()):
-            stride = self.settings.coarse_stride
-            first = (int(self._md["step"]) // stride + 1) * stride
-            self._run(evaluator, range(first, sys.maxsize, stride), False, watch)
+            self._run(evaluator, self.coarse_steps(), False, watch)
 
     def _run(
         self, evaluator: Evaluator, steps: range, fine: bool, watch: Callable[[Static | None], bool]
     ) -> None:
-        if self.failure or not steps:
+        if not steps:
             return
-        start = partial(
-            md_blocks, self.folder / LIQUID, timestep_fs=self.settings.timestep_fs, seed=self.settings.seed
-        )
         static, analysed_ps, saved = None, 0.0, time.monotonic()
-        block = evaluator.batch_size if fine else min(evaluator.batch_size, 8)
-        with start(self._md, steps=steps, block=block) as blocks:
-            for frames in blocks:
-                self._record(evaluator, frames, fine)
+        with stretches(evaluator, self.liquid, self.settings.md, self.md, steps=steps, fine=fine) as coming:
+            for stretch in coming:
+                self.record(stretch, fine=fine)
                 if due := time.monotonic() - saved > CHECKPOINT_S:
                     self.checkpoint()
                     saved = time.monotonic()
@@ -126,21 +152,3 @@ class Production:
                     static, analysed_ps = self.model.running_static(), self.duration_ps
                 if self.failure or watch(static):
                     return
-
-    def _record(self, evaluator: Evaluator, block: Arrays, fine: bool) -> None:
-        evaluated: list[Dipoles] = []
-        stream, failure = FrameStream(evaluator, evaluated.append), str(block.get("error", ""))
-        try:
-            for step, positions in zip(block["steps"].tolist(), block["positions"], strict=True):
-                stream.add(step, positions, self.liquid.atoms.cell.array)
-            stream.flush()
-        except StructureError as error:
-            failure = str(error)
-        self._in_step = False
-        for frames in evaluated:  # at most one batch
-            self.model.extend(frames, fine=fine)
-            self.charges.extend(
-                frames._replace(dipoles=block["charge_dipoles"][: len(frames.steps)], errors=None), fine=fine
-            )
-            self._md = {"step": frames.steps[-1]} if failure else section("state", block)
-        self.failure, self._in_step = failure, True
