@@ -5,8 +5,10 @@ import pytest
 
 EXPECTED = {
     "ase_dynamics.py": "Static ε: not converged",
+    "ase_other_forces.py": "Last dipole in e·Å: [",
     "calculator.py": "Mean Born charges in e: [-0.",
     "infrared.py": "model  (km/mol)\n15",
+    "openmm_reporter.py": "Static ε: not converged",
     "phonopy_born.py": "which the LO modes share: ",
     "spectrum_from_dipoles.py": "Relaxation time: ",
     "trajectory_files.py": "the O–H stretch",

@@ -37,9 +37,9 @@ def lammps(
     overwrite: _Overwrite = False,
 ) -> None:
     """Run a LAMMPS script, also under mpirun, and record its dipoles and their spectrum."""
-    from ase_ead.engines.lammps.library import open_lammps
+    from ase_ead.engines.lammps.library import close_lammps, open_lammps
 
-    lmp = open_lammps(arguments or [])
+    lmp = open_lammps(arguments or [], may_restart=True)
     leads = lmp.extract_setting("world_rank") == 0
 
     from ase_ead.engines.lammps.job import LammpsError, run_script
@@ -62,8 +62,8 @@ def lammps(
     except LammpsError as error:
         if leads or error.alone:
             raise
-        # The other ranks wait in `finalize`: if one left, mpirun would kill rank 0 before it has saved.
-    lmp.finalize()
+        # The other ranks wait below: if one left, mpirun would kill rank 0 before it has saved.
+    close_lammps(lmp)
     if leads:
         _print(results, out)
 

@@ -3,7 +3,7 @@
 import atexit
 import math
 from pathlib import Path
-from typing import Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Self, TypedDict, Unpack
 
 import numpy as np
 from ase import Atoms
@@ -15,6 +15,9 @@ from ase_ead.engines.recorder import Recorder
 from ase_ead.engines.results import Results
 from ase_ead.engines.series import choose_stride
 from ase_ead.errors import EADError
+
+if TYPE_CHECKING:
+    from ase_ead.engines.constraints import Constraints
 
 
 class Options(TypedDict, total=False):
@@ -60,6 +63,8 @@ class Adapter:
             options["model"] = Path(model).absolute()
         self._out, self._temperature_K, self._options = Path(out).absolute(), temperature_K, options
         self._frame_interval_fs, self._timestep_fs, self._stride, self._step = frame_interval_fs, 0.0, 0, -1
+        self._real = np.empty(0, int)
+        self._constraints: Constraints | None = None
         self.recorder: Recorder | None = None
         self.results: Results | None = None
 
@@ -76,9 +81,7 @@ class Adapter:
 
     def close(self, *, finished: bool = True) -> Results | None:
         """Write the results, which are also kept in `results`. None if there are too few frames."""
-        if self.recorder:
-            atexit.unregister(self.recorder.close)
-            self.results = self.recorder.close(finished=finished) or self.results
+        self._write(finished=finished)
         return self.results
 
     def __enter__(self) -> Self:
@@ -112,14 +115,37 @@ class Adapter:
         self._step = step
         return -step % self._stride
 
-    def _open(self, numbers: np.ndarray) -> Recorder:
+    def _open(self, numbers: np.ndarray) -> None:
+        """Virtual sites, of atomic number 0, are dropped from every frame."""
+        self._real = np.flatnonzero(numbers)
         self.recorder = Recorder(
-            Atoms(numbers),
+            Atoms(numbers[self._real]),
             self._out,
             timestep_fs=self._timestep_fs,
             temperature_K=self._temperature_K,
             stride=self._stride,
             **self._options,
         )
-        atexit.register(self.recorder.close)  # a forgotten `close` loses nothing
-        return self.recorder
+        atexit.register(self._write)  # a forgotten `close` loses nothing
+
+    def _add(self, step: int, positions: np.ndarray, cell: np.ndarray, *, flush: bool) -> None:
+        """`flush` before the engine writes a restart file, so that a crash leaves no gap."""
+        from ase_ead.engines.constraints import (
+            Constraints,
+        )  # these load torch, which other MPI ranks are spared
+        from ase_ead.engines.trajectory import Frame
+
+        assert self.recorder
+        beads = positions[None, self._real]
+        self.recorder.add(step, beads, cell)
+        if not self._constraints:
+            self._constraints = Constraints(self.recorder.evaluator_for(beads, cell).topology)
+        self._constraints.add(Frame(step, step * self._timestep_fs, beads, cell, False))
+        if flush:
+            self.recorder.flush()
+
+    def _write(self, *, finished: bool = True) -> None:
+        atexit.unregister(self._write)
+        if self.recorder:
+            self.recorder.warnings += self._constraints.warnings() if self._constraints else []
+            self.results = self.recorder.close(finished=finished) or self.results

@@ -9,6 +9,7 @@ from openmm.app import CheckpointReporter, Simulation
 
 from ase_ead.engines.elements import VIRTUAL, element_of_mass
 from ase_ead.engines.live import Adapter, Options
+from ase_ead.engines.results import Results
 from ase_ead.errors import EADError
 
 _LIGHTEST_ATOM = 0.5  # u; Drude particles are lighter
@@ -30,7 +31,7 @@ class DielectricReporter(Adapter):
     ) -> None:
         super().__init__(out, temperature_K, frame_interval_fs, **options)
         self._check_options()
-        self._real, self._checkpoint_due, self._closed = np.empty(0, int), False, False
+        self._checkpoint_due = self._closed = False
 
     def describeNextReport(self, simulation: Simulation) -> dict[str, Any]:
         if self._closed:
@@ -38,9 +39,9 @@ class DielectricReporter(Adapter):
         timestep_fs = simulation.integrator.getStepSize().value_in_unit(unit.femtosecond)
         wait = self._advance(simulation.currentStep, timestep_fs)
         if not self.recorder:
-            numbers = _atomic_numbers(simulation)
-            self._real = np.flatnonzero(numbers != VIRTUAL)
-            self._open(numbers[self._real])
+            if isinstance(simulation.integrator, RPMDIntegrator):
+                raise EADError("OpenMM reports one bead of a ring polymer, not their mean: use i-PI.")
+            self._open(_atomic_numbers(simulation))
             if not wait:  # OpenMM reports only after a step
                 self.report(simulation, simulation.context.getState(positions=True))
         steps = wait or self._stride
@@ -52,18 +53,11 @@ class DielectricReporter(Adapter):
         return {"steps": steps, "periodic": False, "include": ["positions"]}
 
     def report(self, simulation: Simulation, state: State) -> None:
-        assert self.recorder
-        integrator, beads = simulation.integrator, [state]
-        if isinstance(integrator, RPMDIntegrator):
-            beads = [integrator.getState(k, getPositions=True) for k in range(integrator.getNumCopies())]
-        positions = [_angstrom(bead.getPositions(asNumpy=True))[self._real] for bead in beads]
-        self.recorder.add(
-            simulation.currentStep, positions, _angstrom(state.getPeriodicBoxVectors(asNumpy=True))
-        )
-        if self._checkpoint_due:
-            self.recorder.flush()
+        self._step = simulation.currentStep
+        positions, cell = state.getPositions(asNumpy=True), state.getPeriodicBoxVectors(asNumpy=True)
+        self._add(self._step, _angstrom(positions), _angstrom(cell), flush=self._checkpoint_due)
 
-    def close(self, *, finished: bool = True) -> Any:
+    def close(self, *, finished: bool = True) -> Results | None:
         self._closed = True
         return super().close(finished=finished)
 

@@ -44,7 +44,7 @@ class Driver:
             positions[:, self._real] / BOHR_PER_ANGSTROM,
         )
         self._evaluator = self._evaluator or self._evaluator_for(positions[0], cells[0])
-        atomic, errors = self._evaluator.atomic_dipoles(positions, cells), np.full(len(cells), np.nan)
+        atomic, errors = self._evaluator.predict(positions, cells)
         texts = []
         for dipole, error, frame, cell in zip(atomic.sum(axis=1), errors, positions, cells, strict=True):
             extras: dict[str, Any] = {

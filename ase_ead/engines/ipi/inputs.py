@@ -98,8 +98,6 @@ class Input:
 
     def add_dipoles(self, target: Path, frame_interval_fs: float | None = None) -> None:
         """Write this input to `target` with the socket, the force of weight 0 and the output of its extras."""
-        if target.exists():
-            raise EADError(f"{target} exists: name a new file.")
         if self.root.find(f"*[@name='{KEY}']") is not None:
             raise EADError(f"{self.path} has the force field {KEY} already: run it as it is.")
         stride, forces = stride_for(self.timestep_fs, frame_interval_fs), self._one("system/forces")
@@ -114,6 +112,11 @@ class Input:
         SubElement(socket, "address").text = f"{KEY}_{unique}"
         SubElement(socket, "exit_on_disconnect").text = "true"
         self.root.insert(list(self.root).index(self._one("system")), socket)
+        self.write(target)
+
+    def write(self, target: Path) -> None:
+        if target.exists():
+            raise EADError(f"{target} exists: name a new file.")
         ElementTree.indent(self.root)
         with replacing(target) as temporary:
             temporary.write_text(ElementTree.tostring(self.root, "unicode") + "\n", encoding="utf-8")

@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from ase_ead.engines.lammps.library import import_torch
 from ase_ead.engines.live import Adapter, Options
 from ase_ead.engines.results import Results
 from ase_ead.errors import EADError
@@ -46,13 +47,14 @@ class DielectricFix(Adapter):
         super().__init__(out, temperature_K, frame_interval_fs, **options)
         self._lmp, self._elements, self.restart_every = lmp, elements, restart_every
         self._leads = lmp.extract_setting("world_rank") == 0
-        self._fs_per_unit, self._real, self._atoms = 0.0, np.empty(0, int), 0
+        self._fs_per_unit, self._atoms = 0.0, 0
         self._handlers: dict[int, Any] = {}
         self._attached = False
         self.error: BaseException | None = None
         if lmp.extract_setting("universe_size") != lmp.extract_setting("world_size"):
             raise EADError("LAMMPS's partitions are not covered: run each replica by itself, or use i-PI.")
         if self._leads:
+            import_torch()
             self._check_options()
         self._begin()
 
@@ -91,7 +93,7 @@ class DielectricFix(Adapter):
             results = super().close(finished=finished and not error)
         finally:
             self.detach()
-        if error:
+        if error and self._leads:
             raise error from None
         return results
 
@@ -143,15 +145,11 @@ class DielectricFix(Adapter):
 
     def _record(self, step: int, positions: np.ndarray, types: np.ndarray | None) -> None:
         if types is not None:
-            numbers = self._atomic_numbers(types)
-            self._real = np.flatnonzero(numbers)
-            self._open(numbers[self._real])
-        assert self.recorder
+            self._open(self._atomic_numbers(types))
         low, high, xy, yz, xz, *_ = self._lmp.extract_box()
         x, y, z = np.subtract(high, low)
-        self.recorder.add(step, positions[self._real], [[x, 0, 0], [xy, y, 0], [xz, yz, z]])
-        if self.restart_every and -step % self.restart_every < self._stride:
-            self.recorder.flush()
+        due = self.restart_every > 0 and -step % self.restart_every < self._stride
+        self._add(step, positions, np.array([[x, 0, 0], [xy, y, 0], [xz, yz, z]]), flush=due)
 
     def _gather(self, name: str, columns: int = 1) -> np.ndarray:
         """In no particular order; `gather_atoms` would sort, but needs ids without gaps."""

@@ -1,6 +1,7 @@
 """Running a user's LAMMPS script with the dipoles streaming."""
 
 import signal
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -41,45 +42,47 @@ def run_script(
     lmp: Any, script: Path, out: Path, temperature_K: float, *, notify: Callable[[str], None], **options: Any
 ) -> Results | None:
     """Run the script in `lmp` and record its production runs. The options are `DielectricFix`'s."""
-    first, reason = first_recorded_line(read_script(script))
-    interpreter = Interpreter(lmp, script.absolute())
-    with _ScriptFix(lmp, out, temperature_K, **options) as fix, _stopping(interpreter):
-        leads = lmp.extract_setting("world_rank") == 0
-        if reason and leads:
-            notify(reason)
+    start, interpreter = production_start(read_script(script)), Interpreter(lmp, script.absolute())
+    first, leads, runs = start.line if start else 1, lmp.extract_setting("world_rank") == 0, Counter[bool]()
+    with _stopping(interpreter), _ScriptFix(lmp, out, temperature_K, **options) as fix:
         for command in interpreter:
             if command.name == "quit":
                 _check_status(command, interpreter)
                 break
-            _prepare(fix, command, interpreter, recording=interpreter.line >= first)
+            recording = interpreter.line >= first
+            if command.name == "run" and leads:
+                runs[recording] += 1
+                if text := _notice(start, runs, recording=recording):
+                    notify(f"{text} A line `{MARKER}` says where to begin instead.")
+            _prepare(fix, command, interpreter, recording=recording)
             lmp.command(command.text)
             if fix.error and leads:  # after a `run 0`, which has no step to halt at
                 break
     if leads and not fix.recorder:
-        raise EADError(
-            f"{script} gave no frame: it needs a `run` of molecular dynamics from line {first} on."
-        )
+        raise EADError(f"{script} gave no frame: it needs a `run` after line {first}, or after `{MARKER}`.")
     return fix.results
 
 
-def first_recorded_line(commands: Sequence[Command]) -> tuple[int, str]:
-    """Where the production begins, and what to tell the user if that was a choice.
-
-    That is at the marker, or else at the last `reset_timestep` or new `timestep` between two runs.
-    """
-    if marked := [command.line for command in commands if command.name == MARKER]:
-        return marked[0], ""
+def production_start(commands: Sequence[Command]) -> Command | None:
+    """The marker, or else the last `reset_timestep` or new `timestep` that has a run before and after it."""
+    if marked := [command for command in commands if command.name == MARKER]:
+        return marked[0]
     runs = [command.line for command in commands if command.name in _MAY_RUN]
     start, timestep = None, None
     for command in commands:
         if command.name == "reset_timestep" or (command.name == "timestep" and command.words != timestep):
             timestep = command.words if command.name == "timestep" else timestep
             start = command if runs and runs[0] < command.line < runs[-1] else start
-    choice = f"A line `{MARKER}` says where to begin instead."
-    if start:
-        return start.line, f"Runs before the `{start.name}` of line {start.line} are not recorded. {choice}"
-    several = sum(command.name == "run" for command in commands) > 1
-    return 1, f"Every run is recorded, any equilibration too. {choice}" if several else ""
+    return start
+
+
+def _notice(start: Command | None, runs: Counter[bool], *, recording: bool) -> str:
+    """What to tell the user at this run, if anything. `runs` counts those recorded and those not."""
+    if start and start.name == MARKER:
+        return ""
+    if start and not recording and runs[False] == 1:
+        return f"Runs before the `{start.name}` of line {start.line} are not recorded."
+    return "Several runs are recorded, any equilibration too." if recording and runs[True] == 2 else ""
 
 
 def _prepare(fix: _ScriptFix, command: Command, interpreter: Interpreter, *, recording: bool) -> None:
