@@ -66,6 +66,8 @@ def _cells(change):
         lambda text: text.replace(HEADER, "step,t,dipole x,dipole y,dipole z,V\n,fs,eA,eA,eA,A^3"),
         _cells(lambda cells: [f'"{cell}"' for cell in cells]),
         _cells(lambda cells: [f'"{cell}"'.replace(".", ",") for cell in cells]),
+        lambda text: text.replace("4000.00", '"4,000.00"'),
+        lambda text: text.replace(",", ";").replace(".", ",").replace("4000,00", "4.000,00"),
         _cells(lambda cells: ["label", *cells[::-1], ""]),
     ],
 )
@@ -204,7 +206,7 @@ def test_flips_by_the_polarisation_quantum_are_unfolded(tmp_path):
         compute_spectrum([path], tmp_path / "out", temperature_K=300, frame_interval_fs=1, zero_mean=True)
 
 
-def test_rows_every_picosecond_give_the_static_value_and_the_relaxation(tmp_path):
+def test_rows_every_picosecond_give_the_static_value_and_the_relaxation(tmp_path, no_drawing):
     values = dipoles([Debye(70, 8)], 2, 20_000, 1000)
     (path := tmp_path / "a.csv.gz").write_bytes(gzip.compress(table(values, interval_fs=1000).encode(), 1))
     spectrum = compute_spectrum([path], tmp_path / "out", temperature_K=KELVIN, eps_inf=EPS_INF).spectrum

@@ -2,6 +2,7 @@
 
 import csv
 from functools import cache
+from itertools import accumulate
 
 import ase.io
 import numpy as np
@@ -10,8 +11,9 @@ from ase import Atoms
 from ase.build import molecule
 from command import ase_ead
 from molecules import DATA, from_smiles, skewed_mixture
-from processes import Lorentz, dipoles, filled
-from trajectories import WRITERS, ipi, refused, run, waters, write
+from processes import KELVIN, UNIT_VARIANCE, VOLUME, Lorentz, dipoles, filled
+from scipy.spatial.transform import Rotation
+from trajectories import WRITERS, ipi, refused, run, waters, with_mdtraj, write
 
 from ase_ead import DielectricAccumulator, EADCalculator
 from ase_ead.chemistry import Topology
@@ -141,7 +143,7 @@ def test_constrained_bonds_are_noticed(tmp_path):
     assert rigid(open_trajectory(*write(tmp_path, "run.traj", held)))[0] == ["C–H"]
 
 
-def test_a_spectrum_resumes_is_split_and_has_a_table_beside_it(tmp_path):
+def test_a_spectrum_resumes_is_split_and_has_a_table_beside_it(tmp_path, no_drawing):
     first, top = write(tmp_path, "run.xtc", FRAMES[:10], "a")
     second, _ = write(tmp_path, "run.xtc", FRAMES[8:], "b")
     options = {"top": top, "temperature_K": 300, "split": True, "volume": 1000}
@@ -162,6 +164,22 @@ def test_a_spectrum_resumes_is_split_and_has_a_table_beside_it(tmp_path):
     assert {"self H2O", "cross C2H4O2 with C2H3N"} < {row["part"] for row in parts}
 
 
+def test_frames_every_picosecond_give_the_static_value_and_the_relaxation(tmp_path, no_drawing):
+    """One rigid water in Debye's rotational diffusion: τ = 1/(2D), and ε - ε∞ = μ²/(3 ε₀ V k_B T)."""
+    water, count, time_ps = molecule("H2O", cell=[np.cbrt(VOLUME)] * 3, pbc=True), 2000, 4
+    turns = Rotation.from_rotvec(np.random.default_rng(0).normal(0, np.sqrt(1 / time_ps), (count, 3)))
+    path = accumulate(turns.as_matrix(), np.matmul)
+    frames = [Atoms(water, positions=water.positions @ turn.T + 5) for turn in path]
+    with_mdtraj(tmp_path / "a.trr", frames, np.arange(count))
+    results = compute_spectrum(
+        [tmp_path / "a.trr"], tmp_path / "out", elements="O,H,H", temperature_K=KELVIN, split=True
+    )
+    spectrum, squared = results.spectrum, (of_calculator([water]) ** 2).sum()
+    assert spectrum.static - spectrum.eps_inf == pytest.approx(squared / (3 * UNIT_VARIANCE), rel=0.03)
+    assert spectrum.relaxation_time_ps == pytest.approx(time_ps, rel=0.2)
+    assert results.summary["constrained_bonds"] == ["H–O–H", "O–H"]
+
+
 def test_a_fault_late_in_a_file_is_found_before_any_work(tmp_path):
     path, _ = write(tmp_path, "run-pos-1.xyz", FRAMES[:12] + FRAMES[13:])
     with refused("the time steps are uneven"):
@@ -171,7 +189,7 @@ def test_a_fault_late_in_a_file_is_found_before_any_work(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-def test_a_restart_on_another_path_puts_no_jump_into_the_spectrum(tmp_path):
+def test_a_restart_on_another_path_puts_no_jump_into_the_spectrum(tmp_path, no_drawing):
     frames = run(20)
     for atoms in frames[10:]:
         atoms.positions *= -1

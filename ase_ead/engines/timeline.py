@@ -103,9 +103,9 @@ class Timeline(Generic[Item]):
         self.spacing, self._stride = {"time": times, "step": steps}.get(self.kind) or 1.0, round(steps) or 1
         self.unit_fs = 1.0 if self.kind == "time" and not math.isnan(ahead[0].unit_fs) else math.nan
         given = timing.frame_interval_fs
-        self._given = given if given and (timing.overrule or math.isnan(self.unit_fs)) else None
+        self._given = given if math.isnan(self.unit_fs) or (timing.overrule and not alone) else None
         if self._given:
-            if abs(self._given / (self.spacing * self.unit_fs) - 1) > _UNEVEN and not alone:
+            if abs(self._given / (self.spacing * self.unit_fs) - 1) > _UNEVEN:
                 self.notes["interval"] = (
                     f"{self.paths[0]} has frames {self.spacing:.6g} fs apart; --frame-interval-fs "
                     f"{self._given:g} is used instead."

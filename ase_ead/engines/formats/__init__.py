@@ -24,7 +24,7 @@ _BY_FIRST_BYTES: dict[bytes, Reader] = {
 _BY_SUFFIX: dict[str, Reader] = {
     **dict.fromkeys([".xyz", ".extxyz"], xyz.read_xyz),
     **dict.fromkeys([".cif", ".mol", ".sdf", ".vasp"], native.read_with_ase),
-    **dict.fromkeys([".mol2", ".parm7", ".prmtop", ".psf"], native.read_topology),
+    **dict.fromkeys([".parm7", ".prmtop", ".psf"], native.read_topology),
     ".gro": fixed_width.read_gro,
     ".pdb": fixed_width.read_pdb,
 }

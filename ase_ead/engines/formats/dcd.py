@@ -27,24 +27,30 @@ def read_dcd(path: Path) -> Iterator[Snapshot]:
             raise ValueError(
                 "it leaves out fixed atoms or has a fourth dimension, so write it with all atoms"
             )
-        # VMD, mdtraj and other converters fill in a step and a time step of their own. Most claim version 24.
-        charmm = version > 25
-        timed = charmm or re.search(r"Created by (OpenMM|NAMD)", title, re.I)
+        # VMD, mdtraj and other converters fill in a step and a time step of their own.
+        cpptraj = "Cpptraj" in title
+        timed = (version > 25 and not cpptraj) or re.search(r"Created by (OpenMM|NAMD)", title, re.I)
         counted = every > 0 and (timed or "LAMMPS" in title)
         interval_fs, start = float(f"{delta * _AKMA_FS:.6g}"), 56 * bool(version and boxed)
         for index, record in enumerate(records(file, start + 12 * (count + 2))):
             axes = np.frombuffer(record, f"{end}f4", offset=start).reshape(3, -1)
             if struct.unpack(f"{end}i", record[-4:])[0] != 4 * count:
                 raise ValueError(f"frame {index} is damaged")
-            cell = _cell(np.frombuffer(record, f"{end}f8", 6, 4), charmm) if start else None
+            cell = _cell(np.frombuffer(record, f"{end}f8", 6, 4), version, cpptraj) if start else None
             step = first + index * every
             stamp = Stamp(step, step if timed else None, interval_fs, 0.0) if counted else Stamp()
             yield Snapshot(axes[:, 1:-1].T.astype(float, order="C"), cell, stamp)
 
 
-def _cell(numbers: np.ndarray, charmm: bool) -> np.ndarray | None:
-    """CHARMM stores half a symmetric matrix. The others store a, γ, b, β, α, c, as degrees or cosines."""
-    if charmm:
+def _cell(numbers: np.ndarray, version: int, cpptraj: bool) -> np.ndarray | None:
+    """CHARMM stores half a symmetric matrix. Those that claim version 24 store a, γ, b, β, α, c, or cosines."""
+    if cpptraj and version < 22:
+        return cell_from_parameters(numbers.tolist())
+    if version > 25:
+        if cpptraj and np.abs(numbers[[1, 3, 4]]).max() > 1e-6:
+            raise ValueError(
+                "cpptraj's `shape` does not tell how a tilted cell lies, so write it with `namdcell`"
+            )
         return numbers[[0, 1, 3, 1, 2, 4, 3, 4, 5]].reshape(3, 3).astype(float)
     angles = numbers[[4, 3, 1]]
     if np.abs(angles).max() <= 1:

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator
+from operator import le
 from pathlib import Path
 
 import numpy as np
@@ -17,11 +18,15 @@ def read_xtc(path: Path) -> Iterator[Snapshot]:
     with on_disk(path) as plain, open_bytes(plain) as file, XTCTrajectoryFile(str(plain)) as frames:
         first = 0
         for header in records(file, 56):
-            magic, count = struct.unpack_from(">2i", header)
-            if magic != 1995 or count != (first := first or checked_count(count)):
+            magic, count, again = struct.unpack(">2i44xi", header)
+            sound = magic == 1995 and count == again == (first := first or checked_count(count))
+            size = 12 * count
+            if sound and count > 9:  # fewer atoms are not packed
+                *limits, bits, size = struct.unpack(">4x7iI", exactly(file, 36))
+                sound = 9 <= bits < 73 and size <= 14 * count and all(map(le, limits[:3], limits[3:]))
+            if not sound:
                 raise ValueError(f"it is damaged before byte {file.tell()}")
-            size = 12 * count if count < 10 else struct.unpack(">32xI", exactly(file, 36))[0]
-            exactly(file, min(size + -size % 4, 16 * count))
+            exactly(file, size + -size % 4)
             positions, time, step, box = frames.read(1)
             yield _snapshot(positions[0], box[0], int(step[0]), time[0])
 

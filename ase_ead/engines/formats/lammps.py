@@ -19,6 +19,7 @@ def read_dump(path: Path) -> Iterator[Snapshot]:
     """Neither ASE nor mdtraj reads every kind of column, and ASE takes types for atomic numbers."""
     with open_text(path) as file:
         lines, items = Lines(file), dict[str, str]()
+        box = None
         for line in lines:
             if not line.endswith("\n"):
                 raise EOFError
@@ -29,7 +30,7 @@ def read_dump(path: Path) -> Iterator[Snapshot]:
                 box = words[2:], np.array([lines.one().split() for _ in range(3)], float)
             elif words[0] != "ATOMS":
                 items[words[0]] = lines.one().strip()
-            elif not {"TIMESTEP", "NUMBER"} <= items.keys():
+            elif box is None or not {"TIMESTEP", "NUMBER"} <= items.keys():
                 raise lines.fault("the step, the number of atoms and the box first", line)
             else:
                 yield _dumped(lines, words[1:], items, *box)

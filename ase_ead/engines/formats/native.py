@@ -1,10 +1,12 @@
 """The formats that ASE and mdtraj read as they are."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 from ase import Atoms
+from ase.data import chemical_symbols
 
 from ase_ead.engines.formats.snapshot import Sites, Snapshot
 from ase_ead.engines.formats.streams import on_disk
@@ -14,7 +16,7 @@ from ase_ead.engines.formats.titles import parse_title
 def read_traj(path: Path) -> Iterator[Snapshot]:
     from ase.io.trajectory import TrajectoryReader
 
-    with on_disk(path) as plain, TrajectoryReader(plain) as frames:
+    with _any_fault(), on_disk(path) as plain, TrajectoryReader(plain) as frames:
         for index in range(len(frames)):
             try:
                 atoms = frames[index]
@@ -30,21 +32,16 @@ def read_traj(path: Path) -> Iterator[Snapshot]:
 def read_with_ase(path: Path) -> Iterator[Snapshot]:
     from ase.io import iread
 
-    try:
+    with _any_fault():
         yield from map(_snapshot, iread(path, do_not_split_by_at_sign=True, parallel=False))
-    except Exception as error:  # ASE's readers raise whatever their parsing runs into
-        raise ValueError(f"{type(error).__name__}: {error}") from error
 
 
 def read_topology(path: Path) -> Iterator[Snapshot]:
     """Elements without positions."""
     from mdtraj import load_topology
 
-    try:
-        with on_disk(path) as plain:
-            atoms = list(load_topology(str(plain.resolve())).atoms)
-    except Exception as error:  # as above
-        raise ValueError(f"{type(error).__name__}: {error}") from error
+    with _any_fault(), on_disk(path) as plain:
+        atoms = list(load_topology(str(plain.resolve())).atoms)
     symbols = np.array(
         [atom.element.symbol if atom.element and atom.element.number else "" for atom in atoms]
     )
@@ -52,7 +49,20 @@ def read_topology(path: Path) -> Iterator[Snapshot]:
     yield Snapshot(np.full((len(atoms), 3), np.nan), sites=sites)
 
 
+@contextmanager
+def _any_fault() -> Iterator[None]:
+    """These libraries raise whatever their parsing runs into."""
+    try:
+        yield
+    except EOFError:
+        raise
+    except Exception as error:
+        raise ValueError(f"{type(error).__name__}: {error}") from error
+
+
 def _snapshot(atoms: Atoms) -> Snapshot:
+    if not 0 <= atoms.numbers.min() <= atoms.numbers.max() < len(chemical_symbols):
+        raise ValueError("its atomic numbers are damaged")
     words = (f"{key}={atoms.info[key]}" for key in atoms.info if key.lower().startswith(("step", "time")))
     cell = atoms.cell.array if atoms.pbc.any() else None
     sites = Sites(symbols=atoms.numbers)

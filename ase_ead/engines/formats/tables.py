@@ -32,6 +32,8 @@ _ROLES = {
 _UNIT_IN_TITLE = r"\bdebye\b|\(D\)|\be[·* ]?(?:Å|Ang(?:strom)?|A|bohr|nm)\b|\ba\.u\.|\batomic units?\b"
 _OWN_HEADER = ["step", "timefs", "mx", "my", "mz", "volume"]
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan", re.I)
+_GROUPED = re.compile(r"(?<=\d),(?=\d{3}(,\d{3})*\.)")
+_SWAPPED = str.maketrans(",.\u00a0\u202f", ".,,,")
 _COLUMNS_REMEDY = "name them all, as in --columns time_ps,Mx,My,Mz,-"
 _HEADING_ROWS, _SAMPLE_ROWS = 500, 20
 _XVG_PRECISION = 5e-6  # six digits
@@ -86,7 +88,7 @@ def read_table(path: Path, *, columns: str | None, unit: str | None, overrule: b
                     raise ValueError
                 row = make(fields)
             except ValueError:
-                if re.match(r"\s*[#@&]|[\s,;\"\x1a]*$", line) or line in heading:
+                if re.match(r"\s*[#@&`]|[\s,;\"\x1a]*$", line) or line in heading:
                     continue
                 expected = f"{width} columns, with numbers for {', '.join(places)}"
                 raise lines.fault(expected, line, back=max(len(sample) - 1 - count, 0)) from None
@@ -110,12 +112,12 @@ def _heading(lines: Lines) -> tuple[list[str], list[str]]:
 def _dialect(sample: list[str]) -> tuple[Callable[[str], list[str]], Callable[[str], float]]:
     """How to split a row, and how to read its numbers."""
     first = sample[0].strip()
-    spaced = len(first.split()) > 2 and not re.search(r",\s|\s,", first)
+    spaced = len(re.split(r"[ \t]+", first)) > 2 and not re.search(r",\s|\s,", first)
     delimiter = next((d for d in ";|" if d in first), None if spaced else ",")
     padding = " \t\n" + (delimiter or "")
 
     def split(line: str) -> list[str]:
-        line = line.partition("#")[0].replace("−", "-").rstrip(padding).lstrip(" \t|")
+        line = line.partition(" #")[0].replace("−", "-").rstrip(padding).lstrip(" \t|")
         if '"' not in line:
             return line.split(delimiter)
         return (
@@ -124,13 +126,18 @@ def _dialect(sample: list[str]) -> tuple[Callable[[str], list[str]], Callable[[s
             else line.replace('"', "").split()
         )
 
-    cells = " ".join(
-        cell.strip() for line in sample for cell in split(line) if _NUMBER.fullmatch(cell.strip())
-    )
-    if "," not in cells or "." in cells:
-        return split, float
-    # With decimal commas, a point can only group thousands, and is refused.
-    return split, lambda text: float(text.replace(".", "?").replace(",", "."))
+    cells = [cell.strip() for line in sample for cell in split(line) if _NUMBER.fullmatch(cell.strip())]
+    commas, points = (sum(mark in cell for cell in cells) for mark in ",.")
+    return split, _with_comma if commas > points else _with_point
+
+
+def _with_point(text: str) -> float:
+    return float(_GROUPED.sub("", text) if "," in text and "." in text else text)
+
+
+def _with_comma(text: str) -> float:
+    """A lone point may be a decimal one or group thousands, and is refused."""
+    return _with_point(text.translate(_SWAPPED))
 
 
 def _fields(line: str) -> list[str]:

@@ -47,7 +47,7 @@ def _stamp(text: str) -> Stamp:
     step = int(found[1]) if found else None
     if not time:
         return Stamp(step)
-    implied = "ps" if time[1] == "t" and "= " in time[0] else "fs" if _CP2K.search(text) else ""
+    implied = "ps" if re.match(r"t=\s", time[0]) else "fs" if _CP2K.search(text) else ""
     unit = (time[2] or time[4] or implied).lower()
     if not unit and time[1].lower() == "t":  # a temperature, perhaps
         return Stamp(step)
