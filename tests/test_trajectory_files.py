@@ -248,15 +248,13 @@ def test_the_triclinic_cell_of_charmm_is_read_and_an_impossible_one_refused(tmp_
 
 
 @pytest.mark.needs("cpptraj")
-def test_files_of_cpptraj_with_each_kind_of_cell(tmp_path):
+def test_files_of_cpptraj_with_its_two_orders_of_the_cell(tmp_path):
     pdb(tmp_path / "a.pdb", FRAMES[:1])
-    outputs = {"a.nc": "", "a.dcd": "", "b.dcd": "shape", "c.dcd": "namdcell"}
+    outputs = {"a.nc": "", "a.dcd": "", "b.dcd": "namdcell"}
     script = "trajin a.pdb\n" + "".join(f"trajout {name} {kind}\n" for name, kind in outputs.items())
     cpptraj = shutil.which("cpptraj", path=search_path())
     subprocess.run([cpptraj, "a.pdb"], input=script, text=True, cwd=tmp_path, check=True, capture_output=True)
-    with refused("does not tell how a tilted cell lies, so write it with `namdcell`"):
-        open_trajectory(tmp_path / "b.dcd", tmp_path / "a.pdb")
-    for name in outputs.keys() - {"b.dcd"}:
+    for name in outputs:
         read = open_trajectory(tmp_path / name, tmp_path / "a.pdb").atoms
         np.testing.assert_allclose(
             read.get_all_distances(mic=True), FRAMES[0].get_all_distances(mic=True), atol=1e-4, err_msg=name

@@ -43,16 +43,15 @@ def read_dcd(path: Path) -> Iterator[Snapshot]:
 
 
 def _cell(numbers: np.ndarray, version: int, cpptraj: bool) -> np.ndarray | None:
-    """CHARMM stores half a symmetric matrix. Those that claim version 24 store a, γ, b, β, α, c, or cosines."""
+    """CHARMM stores half a symmetric matrix, and cpptraj by default a, b, c, α, β, γ.
+
+    The others store a, γ, b, β, α, c, with degrees or cosines. cpptraj can too, under CHARMM's version number.
+    """
     if cpptraj and version < 22:
         return cell_from_parameters(numbers.tolist())
-    if version > 25:
-        if cpptraj and np.abs(numbers[[1, 3, 4]]).max() > 1e-6:
-            raise ValueError(
-                "cpptraj's `shape` does not tell how a tilted cell lies, so write it with `namdcell`"
-            )
-        return numbers[[0, 1, 3, 1, 2, 4, 3, 4, 5]].reshape(3, 3).astype(float)
     angles = numbers[[4, 3, 1]]
-    if np.abs(angles).max() <= 1:
-        angles = 90 - np.degrees(np.arcsin(angles))
+    cosines = np.abs(angles).max() <= 1
+    if version > 25 and not (cpptraj and cosines):
+        return numbers[[0, 1, 3, 1, 2, 4, 3, 4, 5]].reshape(3, 3).astype(float)
+    angles = 90 - np.degrees(np.arcsin(angles)) if cosines else angles
     return cell_from_parameters([*numbers[[0, 2, 5]].tolist(), *angles.tolist()])
