@@ -15,7 +15,8 @@ from ase_ead import EADError
 from ase_ead.liquids import find_solvent
 from ase_ead.liquids.build import typical_density
 from ase_ead.liquids.composition import Components, molecules_of
-from ase_ead.liquids.sampling import delocalised, fill_cell, perturbed, sample_cells
+from ase_ead.liquids.sampling import fill_cell, perturbed, sample_cells
+from ase_ead.training.carving import delocalised
 
 
 def seeded(*seed: object) -> np.random.Generator:

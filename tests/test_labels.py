@@ -106,8 +106,8 @@ def test_what_dft_cannot_do_is_reported_at_once(tmp_path):
     large.pbc = False
     campaign, written = labels_of([molecule("H2O", cell=[9] * 3, pbc=(1, 1, 0)), large], tmp_path)
     assert not written
-    assert "Slabs and wires" in campaign.failures[0]
-    assert "252 atoms are over the limit of 150" in campaign.failures[1]
+    assert any("Slabs and wires" in failure for failure in campaign.failures)
+    assert any("252 atoms are over the limit of 150" in failure for failure in campaign.failures)
 
 
 def test_a_missing_cp2k_says_how_to_install_it(tmp_path, monkeypatch):
@@ -115,3 +115,20 @@ def test_a_missing_cp2k_says_how_to_install_it(tmp_path, monkeypatch):
     monkeypatch.setattr("sys.executable", str(tmp_path / "python"))
     with pytest.raises(EADError, match="conda install -c conda-forge"):
         labels_of(liquid(), tmp_path)
+
+
+def test_born_charges_by_finite_fields_are_the_derivative_of_the_dipole(tmp_path):
+    """The reference is a central difference of PySCF's dipole, with no field."""
+    atoms = from_smiles("OCl", 0.03)
+    labels_of(atoms, tmp_path)
+    campaign, (found,) = labels_of([atoms, liquid()], tmp_path, bec=True)
+    assert campaign.labelled == 1 and "only on molecules and clusters" in campaign.failures[0]
+    step = 0.003 * np.random.default_rng(0).normal(size=(3, 3))
+    ahead, behind = (
+        solve(Atoms(atoms.numbers, atoms.positions + sign * step)).dip_moment(unit="au", verbose=0) * Bohr
+        for sign in (1, -1)
+    )
+    change = np.einsum("iab,ib->a", found.arrays["bec"].reshape(-1, 3, 3), step)
+    np.testing.assert_allclose(change, (ahead - behind) / 2, atol=0.01 * 0.003)
+    assert np.linalg.norm(change) > 0.1 * 0.003
+    assert labels_of(atoms, tmp_path, bec=True)[0].found == 1

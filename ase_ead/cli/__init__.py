@@ -6,6 +6,7 @@ import typer
 
 from ase_ead.cli.engines import ipi, lammps
 from ase_ead.cli.files import dipoles, spectrum
+from ase_ead.cli.finetune import finetune
 from ase_ead.cli.label import label
 from ase_ead.cli.run import run
 from ase_ead.cli.train import evaluate, train
@@ -18,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (run, dipoles, spectrum, lammps, ipi, label, train, evaluate):
+for command in (run, dipoles, spectrum, lammps, ipi, label, train, finetune, evaluate):
     app.command()(command)
 
 _EXTRAS = dict.fromkeys(["chemicals", "openmm", "packmol", "parmed", "rdkit"], "md") | {

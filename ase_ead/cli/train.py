@@ -16,6 +16,7 @@ DipoleKey = Annotated[str | None, typer.Option(help="The field that holds each f
 EADKey = Annotated[str | None, typer.Option(help="The column that holds the EADs.")]
 Unit = Annotated[str, typer.Option(help="The unit of other programs' labels: eA, ebohr or debye.")]
 Device = Annotated[str, typer.Option(help="A torch device, such as cpu or cuda.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier model or checkpoint.")]
 
 
 def train(
@@ -45,9 +46,7 @@ def train(
     ead_key: EADKey = None,
     unit: Unit = "eA",
     device: Device = "cpu",
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace an earlier model or checkpoint.")
-    ] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Train a model on labels. Repeat the command to resume it."""
     from ase_ead.network import load_model
@@ -86,7 +85,7 @@ def train(
             progress=lambda epoch, loss: update(epoch, epochs, f"loss {loss:.5f} e·Å per atom"),
         )
     if scores:
-        _print_scores(scores)
+        print_scores(scores)
     typer.echo(f"Wrote {out}")
 
 
@@ -103,10 +102,10 @@ def evaluate(
     from ase_ead.workflows import train as workflow
 
     keys = LabelKeys(dipole=dipole_key, ead=ead_key, unit=unit)
-    _print_scores(workflow.evaluate(labels, model, keys=keys, device=device))
+    print_scores(workflow.evaluate(labels, model, keys=keys, device=device))
 
 
-def _print_scores(scores: dict[str, "Score"]) -> None:
+def print_scores(scores: dict[str, "Score"]) -> None:
     def text(value: float | None, style: str) -> str:
         return "-" if value is None else format(value, style)
 

@@ -10,14 +10,17 @@ from ase_ead.liquids.build import typical_density
 from ase_ead.liquids.composition import Components, mass_in_box
 from ase_ead.liquids.equilibration import Equilibration
 from ase_ead.liquids.solvent import Solvent
+from ase_ead.training.carving import MIN_VOLUME
 
-# Narrower cells bring an orbital too close to its own image.
-MIN_VOLUME = 10.2**3  # Å³
+
+def molecular_volume(solvent: Solvent) -> float:
+    """In Å³, in the liquid at room temperature."""
+    return mass_in_box([(solvent, 1)]) / typical_density([(solvent, 1)])
 
 
 def fill_cell(solvents: Sequence[Solvent], atoms: int, shares: Sequence[float] | None = None) -> Components:
     """At least one molecule of each, about `atoms` atoms, and volumes in the ratio of `shares`."""
-    volumes = np.array([mass_in_box([(s, 1)]) / typical_density([(s, 1)]) for s in solvents])
+    volumes = np.array([molecular_volume(solvent) for solvent in solvents])
     sizes = np.array([len(s.numbers) for s in solvents])
     share = np.ones(len(solvents)) if shares is None else np.array(shares)
     counts = np.ones(len(solvents), dtype=int)
@@ -72,11 +75,3 @@ def perturbed(solvent: Solvent, rng: np.random.Generator) -> Solvent:
         torsions=[(*row[:4], row[4] * twist, *row[5:]) for row in old.torsions],
     )
     return dataclasses.replace(solvent, parameters=new)
-
-
-def delocalised(atoms: Atoms, rng: np.random.Generator, strength: float) -> Atoms:
-    """Atoms displaced by their zero-point motion: at a strength of 1, as far as a path integral's beads."""
-    moved = atoms.copy()
-    width = strength * 0.065 * atoms.get_masses()[:, None] ** -0.4  # Å: 0.065 for H, 0.024 for C
-    moved.positions = (atoms.positions + width * rng.normal(size=(len(atoms), 3)).clip(-2.5, 2.5)).round(4)
-    return moved
