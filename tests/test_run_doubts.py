@@ -46,7 +46,7 @@ def test_a_run_gives_the_error_and_the_command_everywhere_and_after_resuming(mod
     assert summary["model_error_share"] == pytest.approx(0.09 / spread, rel=1e-4)
     assert summary["force_field"]["model_error"] is None and NEW in summary["unfamiliar"][0]
     for text in (first.stdout, again.stdout, (tmp_path / "report.html").read_text(encoding="utf-8")):
-        assert NEW in text and "`ase-ead finetune water --out tuned.safetensors`" in text
+        assert NEW in text and "`ase-ead finetune water --temperature 300 --out tuned.safetensors`" in text
         assert "0.09 e·Å by the model" in text
 
 

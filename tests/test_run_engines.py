@@ -63,6 +63,13 @@ def test_lammps_has_openmms_energy_and_forces(request, tmp_path, name, per_atom,
     np.testing.assert_allclose(found[1], forces / KJ / 10, atol=force)
 
 
+def test_a_missing_lammps_is_named_before_any_work(tmp_path, monkeypatch):
+    monkeypatch.setattr("ase_ead.liquids.lammps_dynamics.search_path", lambda: str(tmp_path))
+    with pytest.raises(EADError, match="needs `lmp` on PATH"):
+        run_liquid(["water"], out=tmp_path / "run", engine="ipi")
+    assert not (tmp_path / "run").exists()
+
+
 def last_block(liquid, settings, state, steps):
     with md_blocks(liquid, settings, state, steps=steps, block=len(steps)) as blocks:
         return next(blocks)

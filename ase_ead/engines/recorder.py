@@ -99,7 +99,11 @@ class Recorder:
         self._file = None if atoms is None else names.model_for(self.folder, model, overwrite=overwrite)
         self._model = self._file.model if self._file else None
         self._repeats = Repeats()
-        self._listeners = {"record": self.record, "repeats": self._repeats, **(listeners or {})}
+        self._listeners: dict[str, Listener] = {
+            "record": self.record,
+            "repeats": self._repeats,
+            **(listeners or {}),
+        }
         self._stream: FrameStream | None = None
         self._refraction, self._unfamiliar, self._failure = 0.0, list[str](), ""
         self._given: tuple[float, Any] = (math.inf, None)  # the step and the positions that came last

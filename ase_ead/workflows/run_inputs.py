@@ -3,7 +3,6 @@
 from importlib.util import find_spec
 from pathlib import Path
 
-from ase_ead.errors import EADError
 from ase_ead.files import replacing
 from ase_ead.liquids import Liquid
 from ase_ead.liquids.ipi_input import INPUT, ipi_files, new_address
@@ -13,8 +12,6 @@ from ase_ead.workflows.run_settings import RunSettings
 
 
 def require_engine(engine: str) -> None:
-    if engine == "ipi" and not find_spec("ipi"):
-        raise EADError("i-PI is missing: run `pip install ipi`.")
     if engine == "ipi" or (engine == "lammps" and not find_spec("lammps")):
         lammps_program()
 

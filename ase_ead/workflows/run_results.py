@@ -46,8 +46,10 @@ def _unfamiliar(replicas: list[Production]) -> list[str]:
 def chemistry_warnings(replicas: list[Production]) -> list[str]:
     if not replicas:
         return []
-    liquid = [f"{name}:{ratio}" if ratio else name for name, ratio in replicas[0].settings.ratios()]
-    return results.unfamiliar_warnings(_unfamiliar(replicas), liquid)
+    settings = replicas[0].settings
+    liquid = [f"{name}:{ratio}" if ratio else name for name, ratio in settings.ratios()]
+    subject = [*liquid, "--temperature", f"{settings.temperature_K:g}"]
+    return results.unfamiliar_warnings(_unfamiliar(replicas), subject)
 
 
 def write_results(replicas: list[Production], model: ModelInfo, *, finished: bool) -> RunResult:
