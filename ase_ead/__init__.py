@@ -10,13 +10,12 @@ if TYPE_CHECKING:
     from ase_ead.dielectric import DielectricAccumulator
     from ase_ead.engines.lammps.fix import DielectricFix
     from ase_ead.engines.observer import DielectricObserver
-    from ase_ead.engines.openmm import DielectricReporter
+    from ase_ead.engines.openmm import DielectricReporter as DielectricReporter  # needs OpenMM
 
 __all__ = [
     "DielectricAccumulator",
     "DielectricFix",
     "DielectricObserver",
-    "DielectricReporter",
     "EADCalculator",
     "EADError",
 ]

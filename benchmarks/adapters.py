@@ -149,7 +149,9 @@ def with_ipi(liquid: Liquid, steps: int, device: str | None) -> float:
 
 def _start(program: str, *arguments: str) -> subprocess.Popen:
     return subprocess.Popen(
-        [shutil.which(program, path=search_path()), *arguments], stdout=subprocess.DEVNULL
+        [shutil.which(program, path=search_path()), *arguments],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
     )
 
 

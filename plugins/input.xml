@@ -1,5 +1,5 @@
-<!-- In this folder:  i-pi input.xml &  sleep 2;  lmp -in in.lammps &  ase-ead ipi input.xml with an output folder.
-     The three entries named ead are all that the dipoles need. For path integrals, raise nbeads. -->
+<!-- README.md has the commands. The three entries named ead are all that the dipoles need.
+     For path integrals, raise nbeads. -->
 <simulation verbosity="low">
   <total_steps>40</total_steps>
   <prng><seed>1</seed></prng>
@@ -14,6 +14,7 @@
   </ffsocket>
   <ffsocket name="ead" mode="unix" pbc="false">
     <address>ead_water</address>
+    <latency>5e-4</latency>
     <exit_on_disconnect>true</exit_on_disconnect>
   </ffsocket>
   <system>

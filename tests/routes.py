@@ -9,7 +9,7 @@ import numpy as np
 from ase_ead import EADCalculator
 
 ROOT = Path(__file__).parents[1]
-SAME = 1e-4  # e·Å
+SAME = 5e-5  # e·Å from the calculator, so that any two routes agree to 1e-4
 
 
 @cache

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import threading
 import time
+import tracemalloc
 import uuid
 from pathlib import Path
 
@@ -26,7 +27,7 @@ from ase_ead.engines.ipi.session import Session
 from ase_ead.network import Evaluator
 from ase_ead.programs import search_path
 
-pytestmark = pytest.mark.needs("i-pi")
+pytestmark = [pytest.mark.needs("i-pi"), pytest.mark.usefixtures("no_drawing")]
 
 POSITIONS = '<trajectory filename="pos" stride="4" format="ase">positions</trajectory>'
 # The atoms drift slowly without forces, which spares most tests the start of LAMMPS.
@@ -168,6 +169,10 @@ def test_restarts_over_loopback_with_multiple_time_steps_neither_drop_nor_double
     assert len(evaluated) == 8
     frames = trajectory()  # of steps 0 4 8 12 8 12 16 20
     assert_recorded(Path("out"), range(0, 21, 4), frames[:2] + frames[4:])
+    behind = Session(Input.read(path), "behind")  # as after a client that was killed before it had saved
+    behind.extras(frames[0].cell.T[None] / units.Bohr, frames[0].positions[None] / units.Bohr)
+    behind.close()
+    assert_recorded(Path("behind"), range(0, 21, 4), frames[:2] + frames[4:])
 
 
 def test_the_client_records_during_the_run_listens_on_nothing_and_ends_when_ipi_is_killed(start):
@@ -248,7 +253,7 @@ def test_the_plugin_records_inside_ipi_and_stops_it_with_one_line(start):
     assert_recorded(Path("out"), range(0, steps[-1] + 1, 4), trajectory()[: len(steps)])
 
 
-@pytest.mark.parametrize("repeat", [None, (2, 2, 2)])
+@pytest.mark.parametrize("repeat", [None, (3, 3, 4)])
 def test_extras_are_in_ipis_units_and_meet_its_sum_rule(tmp_path, repeat):
     atoms = water().repeat(repeat) if repeat else water()[:3]
     names = ["D" if symbol == "H" else symbol for symbol in atoms.symbols] + ["X"]
@@ -273,9 +278,21 @@ def test_frames_cut_short_by_a_crash_are_passed_over(tmp_path):
     path, text = tmp_path / "extras", frame(0, rows) + frame(4, [rows[0], rows[1][:20]]) + frame(4, rows)
     output = Output(path)
     path.write_text(text[:-30])
-    assert [frames.steps.tolist() for frames in output.read()] == [[0]]
+    assert [frames[0].tolist() for frames in output.read()] == [[0]]
     path.write_text(text + frame(8, rows[:1]))
-    assert [(f.steps.tolist(), f.dipoles.tolist()) for f in output.read(last=True)] == [([4], [[2, 0, -1]])]
+    assert [(f[0].tolist(), f[1].tolist()) for f in output.read(last=True)] == [([4], [[2, 0, -1]])]
+
+
+def test_catching_up_on_a_long_run_takes_no_more_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr("ase_ead.engines.ipi.output._CHUNK", 2**13)
+    peaks = []
+    for count in (500, 5000):
+        (tmp_path / "extras").write_text(" #EXTRAS_COMPONENT_RAW(ead)# Step: 4 Bead: 0\n 1 2 3 4 5\n" * count)
+        tracemalloc.start()
+        assert sum(len(frames[0]) for frames in Output(tmp_path / "extras").read(last=True)) == count
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.5 * peaks[0]
 
 
 @pytest.mark.parametrize(
@@ -305,6 +322,8 @@ def test_other_refusals(start):
     source = Input.read("input.xml")
     with pytest.raises(EADError, match="i-PI does not answer"):
         serve(Session(source, "out"), source.address, wait_s=0)
+    with pytest.raises(EADError, match="runs the model inside i-PI"):
+        _ = Input.read("field.xml").address
     with pytest.raises(EADError, match="device 'abacus'"):
         Session(source, device="abacus")
     with pytest.raises(EADError, match=r"field\.xml exists"):
@@ -316,3 +335,5 @@ def test_other_refusals(start):
             EADDriver(**options)
     with pytest.raises(SystemExit, match="i-PI sent 3 atoms and 81 are named"):
         EADDriver(template="water.xyz")(np.eye(3), np.eye(3))
+    with pytest.raises(SystemExit, match="in Å"):  # what i-PI sends if a file in Å does not say so
+        EADDriver(template="water.xyz")(water().cell.array, water().positions)

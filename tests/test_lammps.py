@@ -184,7 +184,8 @@ def test_equilibration_and_minimisation_are_left_out(run, folder, text, steps, m
 def test_restarts_neither_drop_nor_double_a_frame(run, folder):
     run(NVE + DUMP + "run 24\n")
     unbroken = dumped(folder)
-    run(NVE + "restart 6 restart.*\nrun 14\n", overwrite=True)
+    run(NVE + "restart 6 restart.*\nrun 14\nshell cp out/dipoles.csv .\n", overwrite=True)
+    assert recorded(folder)[0] == [0, 4, 8, 12]  # what a crash would have left
     again = "read_restart restart.{}\n" + FORCE_FIELD + "fix move all nve\nrun {} upto\n"
     run(again.format(6, 18) + "write_restart restart.18\nclear\n" + again.format(18, 24))
     assert_recorded(folder / "out", range(0, 25, 4), unbroken)

@@ -78,6 +78,7 @@ def test_a_run_resumed_from_an_older_checkpoint_equals_an_unbroken_one(tmp_path)
     assert_recorded(tmp_path / "out", range(0, 25, 4), frames(simulation(), 6))
 
 
+@pytest.mark.usefixtures("no_drawing")
 def test_rigid_water_is_said_to_lack_its_bands(tmp_path):
     run = simulation(openmm.VerletIntegrator(0.002), rigidWater=True)
     run.context.applyConstraints(1e-6)

@@ -78,6 +78,10 @@ class Input:
     def address(self) -> Address:
         """A unix socket's path, or host and port."""
         socket = self.root.find(f"ffsocket[@name='{KEY}']")
+        if self.root.find(f"ffdirect[@name='{KEY}']") is not None:
+            raise EADError(
+                f"{self.path} runs the model inside i-PI: give that plug-in the options input and out."
+            )
         if socket is None:
             raise EADError(f"{self.path} has no <ffsocket name='{KEY}'>: {self._how_to_add()}.")
         mode, address = socket.get("mode", "inet"), socket.findtext("address", "localhost").strip()
@@ -110,6 +114,7 @@ class Input:
         socket = Element("ffsocket", name=KEY, mode="unix", pbc="false")
         unique = hashlib.sha256(bytes(target.absolute())).hexdigest()[:8]
         SubElement(socket, "address").text = f"{KEY}_{unique}"
+        SubElement(socket, "latency").text = "5e-4"  # polled as often as the forces' socket, it slows i-PI
         SubElement(socket, "exit_on_disconnect").text = "true"
         self.root.insert(list(self.root).index(self._one("system")), socket)
         self.write(target)

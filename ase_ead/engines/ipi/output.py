@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ase_ead.engines.stream import Dipoles
 from ase_ead.errors import EADError
 
 _HEADER = b"#EXTRAS_COMPONENT_RAW"
 _FRAME = re.compile(rb"\(\w+\)# Step: *(\d+) .*\n((?:(?: *[-+.\dena]+(?![^ \n])){5}\n)+) *")
 _CHUNK = 2**20
+
+Frames = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # steps, dipoles, volumes and errors
 
 
 class Output:
@@ -20,7 +21,7 @@ class Output:
     def __init__(self, path: Path) -> None:
         self._path, self._offset, self._tail, self._beads = path, 0, b"", 0
 
-    def read(self, *, last: bool = False) -> Iterator[Dipoles]:
+    def read(self, *, last: bool = False) -> Iterator[Frames]:
         """The frames since the previous call, averaged over beads. The newest waits, unless it is the `last`."""
         if not self._path.is_file():
             raise EADError(
@@ -36,7 +37,7 @@ class Output:
             yield from self._parse([self._tail])
             self._tail = b""
 
-    def _parse(self, frames: list[bytes]) -> Iterator[Dipoles]:
+    def _parse(self, frames: list[bytes]) -> Iterator[Frames]:
         steps, means = [], []
         for match in filter(None, map(_FRAME.fullmatch, frames)):
             rows = np.array(match[2].split(), float).reshape(-1, 5)
@@ -46,4 +47,4 @@ class Output:
                 means.append(rows.mean(axis=0))
         if steps:
             table = np.array(means)
-            yield Dipoles(np.array(steps), table[:, :3], table[:, 3], table[:, 4])
+            yield np.array(steps), table[:, :3], table[:, 3], table[:, 4]

@@ -101,5 +101,5 @@ class Session:
             output, recorder = self._recording
             self._began = False  # a file that is refused is not read on
             for frames in output.read(last=last):
-                recorder.add_dipoles(*frames[:4])
+                recorder.add_dipoles(*frames)
             self._began = True
