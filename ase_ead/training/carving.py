@@ -17,7 +17,7 @@ _LIQUID = 0.02  # atoms per Å³; carbon disulfide has 0.03
 _WHOLE_CELL_ATOMS = 140
 _TRIES = 20
 _HYDROGEN_BOND = 1.8  # Å
-_WORST_OVERLAP = 0.3  # Å
+_WORST_OVERLAP = 0.5  # Å
 
 
 def is_liquid(topology: Topology, cell: np.ndarray) -> bool:
@@ -79,7 +79,7 @@ def _close_up(
     donates = (numbers == 1) & np.isin(topology.numbers[topology.partners[chosen, 0]], (7, 8))
     i, j = np.triu_indices(len(numbers), 1)
     bonding = (donates[i] & accepts[j] | accepts[i] & donates[j]) & (molecules[i] != molecules[j])
-    contact = np.where(bonding, _HYDROGEN_BOND, 0.9 * (vdw_radii[numbers[i]] + vdw_radii[numbers[j]]))
+    contact = np.where(bonding, _HYDROGEN_BOND, vdw_radii[numbers[i]] + vdw_radii[numbers[j]])
     closest = torch.tensor(np.minimum(contact, np.linalg.norm(positions[i] - positions[j], axis=1)))
     centres = np.array([positions[molecules == m].mean(axis=0) for m in range(molecules.max() + 1)])
     arms, start = torch.tensor(positions - centres[molecules]), torch.tensor(centres)
@@ -94,8 +94,8 @@ def _close_up(
 
     def strain() -> Tensor:
         distances = place()[1]
-        wells = torch.exp(-((distances[bonding] - _HYDROGEN_BOND) / 0.7).square())
-        energy = (closest - distances).relu().square().sum() - 0.05 * wells.sum()
+        wells = torch.exp(-((distances[bonding] - _HYDROGEN_BOND) / 0.45).square())
+        energy = (closest - distances).relu().square().sum() - 0.02 * wells.sum()
         motion.grad = torch.autograd.grad(energy, motion)[0]
         return energy.detach()
 
