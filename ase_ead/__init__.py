@@ -33,4 +33,6 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'ase_ead' has no attribute {name!r}")
+    if name in ("EADCalculator", "DielectricObserver"):  # a `lammps` object may have come first
+        import_module("ase_ead.engines.lammps.library").import_torch()
     return getattr(import_module(_HOMES[name]), name)

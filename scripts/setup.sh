@@ -7,4 +7,4 @@ if ! cmp -s "$root/pyproject.toml" "$stamp"; then
     "$root/.venv/bin/pip" install --quiet --constraint "$root/constraints.txt" --editable "$root[$1]"
     cp "$root/pyproject.toml" "$stamp"
 fi
-export PATH="$root/.venv/bin:$PATH:$root/.conda/bin"
+export PATH="$root/.venv/bin:$PATH:$root/.conda/bin:$root/.conda-lammps/bin"

@@ -1,6 +1,7 @@
 """The `ase-ead` command: arguments in, progress out. Commands import what they need when they run."""
 
 import sys
+import warnings
 
 import typer
 
@@ -29,6 +30,7 @@ _EXTRAS = dict.fromkeys(["chemicals", "openmm", "packmol", "parmed", "rdkit"], "
 
 
 def main() -> None:
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"  # type: ignore[assignment]
     try:
         app()
     except (EADError, OSError) as error:

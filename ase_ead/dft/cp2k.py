@@ -36,9 +36,11 @@ def find_cp2k() -> Path:
     )
 
 
-def run_cp2k(atoms: Atoms, *, tolerance: float = TOLERANCE, max_cycles: int = 60) -> Wavefunction:
+def run_cp2k(
+    atoms: Atoms, *, tolerance: float = TOLERANCE, max_cycles: int = 60, cutoff_Ry: int = CUTOFF_RY
+) -> Wavefunction:
     """The ground state of a periodic cell, on one core."""
-    cutoff = FLUORINE_CUTOFF_RY if "F" in atoms.symbols else CUTOFF_RY
+    cutoff = max(cutoff_Ry, FLUORINE_CUTOFF_RY * ("F" in atoms.symbols))
     settings = {
         "cutoff": cutoff,
         "max_cycles": max_cycles,
