@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 from ase import Atoms
-from pyscf import dft
+from pyscf import dft, lib
+from pyscf.grad.rks import get_vxc
 
 from ase_ead.dft.wavefunction import DFTError, Wavefunction, build_system
 
@@ -53,17 +54,31 @@ def born_charges(scf: dft.rks.RKS) -> np.ndarray:
         position = system.intor("int1e_r")
         position_gradient = system.intor("int1e_irp").reshape(3, 3, *core.shape)  # ⟨μ|r_a ∇_b|ν⟩
 
-    def forces(field: np.ndarray) -> np.ndarray:
-        polarised = scf.copy()
-        polarised.get_hcore = lambda *_: core + np.tensordot(field, position, 1)
-        density = _converged(polarised.run(scf.make_rdm1(), conv_tol_grad=5e-7, conv_check=False)).make_rdm1()
-        # PySCF's gradient lacks the field's pull on the nuclei and on the basis functions that move with them.
-        moving = np.einsum("a,abmn,mn->nb", field, position_gradient, density)
-        electrons = 2 * np.add.reduceat(moving, system.aoslice_by_atom()[:, 2])
-        return np.outer(system.atom_charges(), field) + electrons - polarised.nuc_grad_method().kernel()
+    def polarised(field: np.ndarray) -> dft.rks.RKS:
+        state = scf.copy()
+        state.get_hcore = lambda *_: core + np.tensordot(field, position, 1)
+        return _converged(state.run(scf.make_rdm1(), conv_tol_grad=5e-7, conv_check=False))
 
-    without = forces(np.zeros(3))
-    return np.stack([forces(field) - without for field in _FIELD * np.eye(3)], axis=1) / _FIELD
+    fields = _FIELD * np.eye(4, 3, -1)  # none, then along each axis
+    states = [polarised(field) for field in fields]
+    densities = np.array([state.make_rdm1() for state in states])
+    # PySCF's gradient lacks the field's pull on the nuclei and on the basis functions that move with them.
+    moving = np.einsum("ka,abmn,kmn->nkb", fields, position_gradient, densities, optimize=True)
+    electrons = 2 * np.add.reduceat(moving, system.aoslice_by_atom()[:, 2])
+    forces = system.atom_charges()[:, None, None] * fields + electrons - _gradients(states, densities)
+    return (forces[:, 1:] - forces[:, :1]) / _FIELD
+
+
+def _gradients(states: list[dft.rks.RKS], densities: np.ndarray) -> np.ndarray:
+    """(N, states, 3) energy gradients. The integrals' derivatives, which take most of the time, are shared."""
+    scf, gradients = states[0], []
+    coulomb = scf.nuc_grad_method().get_j(scf.mol, densities)
+    exchange = get_vxc(scf._numint, scf.mol, scf.grids, scf.xc, densities)[1]
+    for k, state in enumerate(states):
+        method = state.nuc_grad_method()
+        method.get_veff = lambda *_, k=k: lib.tag_array(coulomb[k] + exchange[k], aux=coulomb.aux[k, k])
+        gradients.append(method.kernel())
+    return np.stack(gradients, axis=1)
 
 
 def _converged(scf: dft.rks.RKS) -> dft.rks.RKS:

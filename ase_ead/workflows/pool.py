@@ -2,6 +2,7 @@
 
 import os
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor, Future, as_completed
 from contextlib import contextmanager
@@ -15,6 +16,9 @@ from ase_ead.errors import EADError
 Key = TypeVar("Key")
 _CONNECT_SECONDS = 10
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+
+# loky replaces a worker whose memory has grown, as DFT's does, and loses no task by it.
+warnings.filterwarnings("ignore", "A worker (was restarted|stopped) while some jobs", module="loky")
 
 
 def completed(
