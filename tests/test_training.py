@@ -9,10 +9,12 @@ from ase import Atoms
 from ase.units import Bohr
 from command import ase_ead
 from molecules import DATA
+from rdkit import Chem
 
 from ase_ead import EADCalculator, EADError
+from ase_ead.errors import UnfamiliarChemistry
 from ase_ead.network import load_model
-from ase_ead.network.eadnn import Architecture
+from ase_ead.network.eadnn import Architecture, EADNetwork
 from ase_ead.training import loop
 from ase_ead.training.dataset import LabelKeys, collate, read_examples
 from ase_ead.training.evaluation import ALL
@@ -40,12 +42,68 @@ def interrupt(out, monkeypatch, **options):
         train([LABELS], out, settings=SMALL, progress=stop, **options)
 
 
-def test_the_bundled_model_meets_its_targets_and_states_its_errors():
-    scores = evaluate([TEST_CELLS / "core"])
-    assert scores[ALL].frames >= 40
-    assert max(score.error for score in scores.values()) <= 0.09
+def test_the_bundled_model_meets_its_targets_on_trained_liquids_and_states_its_errors():
+    scores = evaluate([TEST_CELLS / "core", TEST_CELLS / "mixtures"])
+    assert scores[ALL].frames >= 50 and scores[ALL].error <= 0.08
     assert scores["benzene"].error < scores["benzene"].spread / 4
     assert load_model().info.test_errors["benzene"] == pytest.approx(scores["benzene"].error, abs=2e-4)
+
+
+def test_the_bundled_model_meets_its_targets_on_unseen_molecules():
+    scores = evaluate([TEST_CELLS / "unseen"])
+    assert scores[ALL].frames >= 50 and len(scores) > 25
+    assert scores[ALL].error <= 0.12 and max(score.error for score in scores.values()) <= 0.3
+    assert scores[ALL].covered >= 0.9
+
+
+def test_no_molecule_that_is_set_aside_is_trained_on():
+    def identities(smiles):
+        return {Chem.CanonSmiles(text, useChiral=False) for text in smiles}
+
+    lists = (TEST_CELLS.parent / "molecules" / name for name in ("test.txt", "validation.txt"))
+    aside = identities(text for path in lists for text in path.read_text().split())
+    trained = identities(load_model().info.molecules)
+    assert len(trained) >= 300 and not aside & trained
+
+
+def test_the_born_charges_of_the_loss_are_the_calculators_and_training_fits_them(tmp_path):
+    path = min((TEST_CELLS.parent / "train" / "born").iterdir(), key=lambda path: path.stat().st_size)
+    atoms = ase.io.read(path)
+    charges = EADCalculator().get_born_charges(atoms)
+    expected = np.abs(charges - atoms.arrays["bec"].reshape(-1, 3, 3)).mean()
+    assert evaluate([path])[ALL].born_error == pytest.approx(expected, abs=1e-4)
+    errors = []
+    for weight in (0, 1):
+        train(
+            [path],
+            tmp_path / f"{weight}",
+            settings=replace(
+                SMALL, epochs=60, born_weight=weight, atomic_weight=0, molecular_weight=0, cell_weight=0.1
+            ),
+        )
+        errors.append(evaluate([path], tmp_path / f"{weight}")[ALL].born_error)
+    assert errors[1] < errors[0] / 2
+
+
+def test_without_delta_learning_the_model_ead_is_not_used():
+    batch = collate(read_examples([LABELS])[:1], torch.device("cpu"))
+    network = EADNetwork(replace(SMALL.architecture, delta=False))
+    torch.testing.assert_close(
+        network(batch.graph, batch.model_dipoles), network(batch.graph, 0 * batch.model_dipoles)
+    )
+
+
+def test_held_out_frames_calibrate_the_estimate(tmp_path):
+    cells = sorted((TEST_CELLS.parent / "validation" / "trained").iterdir())[:6]
+    others = list((TEST_CELLS.parent / "train").glob("0[0-7]*"))
+    train(others, tmp_path / "model", validation=cells, settings=replace(SMALL, epochs=1))
+    calc, frames = EADCalculator(tmp_path / "model"), list(map(ase.io.read, cells))
+    with pytest.warns(UnfamiliarChemistry):
+        ratios = [
+            np.linalg.norm(calc.get_dipole_moment(f) - f.get_dipole_moment()) / calc.get_dipole_error(f)
+            for f in frames
+        ]
+    assert np.mean(np.square(ratios)) == pytest.approx(1, abs=1e-3)
 
 
 def test_the_score_is_the_scaled_mean_absolute_error_of_the_calculator():

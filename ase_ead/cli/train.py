@@ -33,6 +33,7 @@ def train(
         str | None, typer.Option(help="A model file, or 'bundled', to go on from in place of random weights.")
     ] = None,
     epochs: Annotated[int, typer.Option(help="Passes over the training frames.")] = 200,
+    batch_atoms: Annotated[int, typer.Option(help="Atoms in each step.")] = 250,
     cell_weight: Annotated[float, typer.Option(help="The loss's weight a, of the cell dipole.")] = 1.0,
     atomic_weight: Annotated[float, typer.Option(help="The loss's weight b, of the EADs.")] = 1.0,
     born_weight: Annotated[float, typer.Option(help="The loss's weight c, of the Born charges.")] = 0.3,
@@ -63,6 +64,7 @@ def train(
     architecture = Architecture(layers=layers if field else layers.replace("f", ""), delta=delta)
     settings = Settings(
         epochs=epochs,
+        batch_atoms=batch_atoms,
         cell_weight=cell_weight,
         atomic_weight=atomic_weight,
         molecular_weight=molecular_weight,
