@@ -16,7 +16,7 @@ from ase_ead.network.uncertainty import atom_groups
 def test_groups_name_each_atom_with_its_partners():
     groups = atom_groups(Topology.from_atoms(from_smiles("CC(=O)OC")))
     assert {name: atoms.tolist() for name, atoms in groups.items()} == {
-        "C4(H1,H1,H1,C3)": [0],
+        "C4(H1,H1,H1,C)": [0],
         "C3(C4,O1,O2)": [1],
         "O2(C3,C4)": [3],
         "C4(H1,H1,H1,O2)": [4],

@@ -10,6 +10,7 @@ from ase.symbols import Symbols
 from torch import Tensor, nn
 
 from ase_ead.chemistry import Topology
+from ase_ead.chemistry.electrons import C
 from ase_ead.network.eadnn import ELEMENTS, EADNetwork
 from ase_ead.network.graph import Graph
 from ase_ead.network.layers import Features, gather, weight
@@ -71,15 +72,19 @@ class Predictor(nn.Module):
 def atom_groups(topology: Topology) -> dict[str, np.ndarray]:
     """The atoms of each kind of group: an atom and its partners, each with its number of bonds.
 
-    The carbon of an ester is C3(C4,O1,O2). Atoms with one bond are covered by their partner's group.
+    The carbon of an ester is C3(C4,O1,O2). Atoms with one bond are covered by their partner's group. To a
+    saturated carbon, all carbon partners are alike.
     """
     bonded = topology.partners >= 0
     kinds = 5 * topology.numbers + bonded.sum(axis=1)
-    rows = np.column_stack([kinds, np.sort(kinds[topology.partners] * bonded)])
+    partners = kinds[topology.partners] * bonded
+    partners[(kinds == 5 * C + 4)[:, None] & (partners // 5 == C)] = 5 * C
+    rows = np.column_stack([kinds, np.sort(partners)])
     central = np.flatnonzero((rows[:, 1:] % 5).max(axis=1) * (bonded.sum(axis=1) == 1) <= 1)
     distinct, which = np.unique(rows[central], axis=0, return_inverse=True)
     names = [
-        [f"{chemical_symbols[kind // 5]}{kind % 5}" for kind in row if kind] for row in distinct.tolist()
+        [f"{chemical_symbols[kind // 5]}{kind % 5 or ''}" for kind in row if kind]
+        for row in distinct.tolist()
     ]
     return {f"{own}({','.join(others)})": central[which == k] for k, (own, *others) in enumerate(names)}
 
