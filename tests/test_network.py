@@ -193,9 +193,9 @@ def test_bad_model_files_are_refused(tmp_path):
     torch.save({"weight": torch.ones(3)}, tmp_path / "pickle")
     save_file({"weight": torch.ones(3)}, tmp_path / "foreign")
     with safe_open(BUNDLED, "pt") as file:
-        save_file(load_file(BUNDLED), tmp_path / "newer", file.metadata() | {"format": "2"})
+        save_file(load_file(BUNDLED), tmp_path / "newer", file.metadata() | {"format": "3"})
     messages = dict.fromkeys(["cut", "empty", "flipped", "pickle"], "is damaged")
-    messages |= {"foreign": "not an ase-ead model", "newer": "format 2.*upgrade", "absent": "does not exist"}
+    messages |= {"foreign": "not an ase-ead model", "newer": "format 3.*upgrade", "absent": "does not exist"}
     for name, message in messages.items():
         with pytest.raises(EADError, match=message):
             load_model(tmp_path / name)

@@ -78,7 +78,13 @@ def test_the_born_charges_of_the_loss_are_the_calculators_and_training_fits_them
             [path],
             tmp_path / f"{weight}",
             settings=replace(
-                SMALL, epochs=60, born_weight=weight, atomic_weight=0, molecular_weight=0, cell_weight=0.1
+                SMALL,
+                epochs=100,
+                learning_rate=0.03,
+                born_weight=weight,
+                atomic_weight=0,
+                molecular_weight=0,
+                cell_weight=0.1,
             ),
         )
         errors.append(evaluate([path], tmp_path / f"{weight}")[ALL].born_error)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -19,37 +20,62 @@ REFERENCE_ATOMS = 380  # the size of the paper's cells
 # The estimated error in e·Å, scaled to that size, from which a molecule is named: about 0.2 in each component.
 DOUBTFUL = 0.45
 _HIDDEN = 16
+_KINDS = 5 * ELEMENTS
+_STRETCH = 0.12  # Å
 _MOST_NAMED = 5
 
 
-def invariants(x: Features) -> Tensor:
-    """(A, 2 C) what the error model sees of each atom's last features."""
-    return torch.cat([x[0][:, 0], ((x[1] * x[1]).sum(1) + 1e-4).sqrt()], -1)
+class Evidence(NamedTuple):
+    """What the error model sees of A atoms."""
+
+    numbers: Tensor  # (A,)
+    features: Tensor  # (A, 2 C) invariants of the network's last features
+    bond_kinds: Tensor  # (A, 4) by both atoms' elements and numbers of bonds; 0 in an empty slot
+    bond_lengths: Tensor  # (A, 4); 0 in an empty slot
+
+
+def evidence(x: Features, graph: Graph) -> Evidence:
+    numbers, incoming = graph.numbers.flatten(), graph.incoming.flatten(0, 1)
+    used, slots = incoming >= 0, incoming.clamp(min=0)
+    kinds = gather(5 * numbers + used.sum(1), graph.bonds)
+    ends = gather(graph.positions.flatten(0, 1), graph.bonds)
+    return Evidence(
+        numbers,
+        torch.cat([x[0][:, 0], ((x[1] * x[1]).sum(1) + 1e-4).sqrt()], -1),
+        gather(_KINDS * kinds[0] + kinds[1], slots) * used,
+        gather((ends[1] - ends[0]).norm(dim=-1), slots) * used,
+    )
 
 
 class ErrorModel(nn.Module):
-    """Each atom's share σ_I² of the dipole's mean squared error: ln σ_I² = b_Z + f(u) + p ln |u|².
+    """Each atom's share σ_I² of the dipole's mean squared error: ln σ_I² = b_Z + f(u) + p ln(1 + u²) + q ln(1 + s²).
 
-    u is the atom's invariants, whitened over the training set, so |u| is their Mahalanobis distance from it.
-    The bounded perceptron f knows which atoms are hard; the last term grows where the model extrapolates.
+    u is the atom's features, whitened over the training set, so |u| is their Mahalanobis distance from it, and
+    s is how far its bonds are from their usual lengths. The bounded perceptron f knows which atoms are hard;
+    the last two terms grow where the model extrapolates.
     """
 
     centres: Tensor
     whitening: Tensor
+    lengths: Tensor  # the mean of each kind of bond; 0 if it was not seen
 
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.register_buffer("centres", torch.zeros(ELEMENTS, 2 * channels))
         self.register_buffer("whitening", torch.eye(2 * channels))
+        self.register_buffer("lengths", torch.zeros(_KINDS**2))
         self.first, self.second = weight(2 * channels, _HIDDEN, 0.3), weight(_HIDDEN, 1, 0.1)
         self.offsets = nn.Parameter(torch.zeros(ELEMENTS))
-        self.power = nn.Parameter(torch.zeros(()))
+        self.novelty, self.strain = nn.Parameter(torch.zeros(())), nn.Parameter(torch.zeros(()))  # p and q
 
-    def forward(self, numbers: Tensor, features: Tensor) -> Tensor:
-        """(A,) in (e·Å)², from atomic numbers (A,) and `invariants`."""
-        u = (features - gather(self.centres, numbers)) @ self.whitening
+    def forward(self, seen: Evidence) -> Tensor:
+        """(A,) in (e·Å)²."""
+        u = (seen.features - gather(self.centres, seen.numbers)) @ self.whitening
         learned = (torch.tanh(u @ self.first) * self.second.T).sum(-1)
-        return torch.exp(gather(self.offsets, numbers) + learned + self.power * (u * u).mean(-1).log1p())
+        usual = gather(self.lengths, seen.bond_kinds)
+        s = torch.where(usual > 0, (seen.bond_lengths - usual) / _STRETCH, (seen.bond_kinds > 0).to(usual))
+        far = self.novelty * (u * u).mean(-1).log1p() + self.strain * (s * s).sum(-1).log1p()
+        return torch.exp(gather(self.offsets, seen.numbers) + learned + far)
 
 
 class Predictor(nn.Module):
@@ -65,8 +91,7 @@ class Predictor(nn.Module):
         dipoles = self.network.read_out(x, graph, model_dipoles)
         if self.errors is None:
             return nn.functional.pad(dipoles, (0, 1), value=torch.nan)
-        variances = self.errors(graph.numbers.flatten(), invariants(x))
-        return torch.cat([dipoles, variances.view(*graph.numbers.shape, 1)], -1)
+        return torch.cat([dipoles, self.errors(evidence(x, graph)).view(*graph.numbers.shape, 1)], -1)
 
 
 def atom_groups(topology: Topology) -> dict[str, np.ndarray]:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ase_ead.network.eadnn import EADNetwork
-from ase_ead.network.uncertainty import ErrorModel, invariants
+from ase_ead.network.uncertainty import ErrorModel, Evidence, evidence
 from ase_ead.training.dataset import Example, collate
 
 MIN_FRAMES = 5
@@ -18,16 +18,13 @@ _STEPS = 150
 class Residuals(NamedTuple):
     """A atoms in P parts: molecules, or whole frames where only their dipole is labelled."""
 
-    numbers: Tensor  # (A,)
-    features: Tensor  # (A, D)
+    evidence: Evidence
     parts: Tensor  # (A,)
     frames: Tensor  # (P,)
     errors: Tensor  # (P, 3) of each part's dipole
 
     def sigmas(self, model: ErrorModel) -> Tensor:
-        return (
-            torch.zeros(len(self.errors)).index_add(0, self.parts, model(self.numbers, self.features)).sqrt()
-        )
+        return torch.zeros(len(self.errors)).index_add(0, self.parts, model(self.evidence)).sqrt()
 
 
 def calibrate(
@@ -40,12 +37,13 @@ def calibrate(
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         model = ErrorModel(network.architecture.channels).float()
-    _whiten(model, seen)
+    _describe(model, seen.evidence)
     _match_scale(model, seen)
     _maximise_likelihood(model, seen, list(model.parameters()))
-    # Training errors say little about extrapolation, so its power is fitted again.
+    # Training errors say little about extrapolation, so its power is fitted again. Held-out frames seldom have
+    # stretched bonds, so that power stays.
     _match_scale(model, unseen)
-    _maximise_likelihood(model, unseen, [model.power])
+    _maximise_likelihood(model, unseen, [model.novelty])
     _match_scale(model, unseen)
     return model.requires_grad_(False)
 
@@ -64,14 +62,17 @@ def _residuals(network: EADNetwork, examples: Sequence[Example]) -> Residuals:
             errors = torch.zeros(int(parts.max()) + 1, 3).index_add(
                 0, parts, predicted - batch.atomic_dipoles[0]
             )
-        columns.append(
-            (batch.graph.numbers[0], invariants(x), parts + count, torch.full((len(errors),), index), errors)
-        )
+        columns.append((*evidence(x, batch.graph), parts + count, torch.full((len(errors),), index), errors))
         count += len(errors)
-    return Residuals(*map(torch.cat, zip(*columns, strict=True)))
+    *seen, parts, frames, errors = map(torch.cat, zip(*columns, strict=True))
+    return Residuals(Evidence(*seen), parts, frames, errors)
 
 
-def _whiten(model: ErrorModel, data: Residuals) -> None:
+def _describe(model: ErrorModel, data: Evidence) -> None:
+    """Store what is usual in the training set."""
+    model.lengths.scatter_reduce_(
+        0, data.bond_kinds.flatten(), data.bond_lengths.flatten(), "mean", include_self=False
+    )
     model.centres[:] = data.features.mean(0)
     for number in data.numbers.unique():
         model.centres[number] = data.features[data.numbers == number].mean(0)
@@ -97,4 +98,5 @@ def _maximise_likelihood(model: ErrorModel, data: Residuals, parameters: list[to
         optimiser.zero_grad()
         (loss + 1e-3 * (model.first.square().sum() + model.second.square().sum())).backward()
         optimiser.step()
-        model.power.data.clamp_(min=0.5)  # the estimate never falls with the distance from the training set
+        for power in (model.novelty, model.strain):  # the estimate always grows away from the training set
+            power.data.clamp_(min=0.5)
