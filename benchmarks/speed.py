@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,7 +19,7 @@ from ase.build import molecule
 from ase_ead import DielectricAccumulator, EADCalculator
 from ase_ead.chemistry import Topology
 from ase_ead.liquids import Dynamics, build_liquid
-from ase_ead.network import Evaluator, load_model
+from ase_ead.network import Evaluator, Model, load_model
 
 
 def milliseconds(task: Callable[[], object], count: int, repeats: int = 5) -> float:
@@ -40,11 +41,21 @@ def trajectory(name: str, count: int) -> list[Atoms]:
     return frames
 
 
-def streamed(frames: list[Atoms]) -> float:
-    evaluator = Evaluator(load_model(), Topology.from_atoms(frames[0]))
+def stream(frames: list[Atoms], model: Model) -> Callable[[], object]:
+    evaluator = Evaluator(model, Topology.from_atoms(frames[0]))
     evaluator.compile()
     positions, cells = np.array([a.positions for a in frames]), np.array([a.cell.array for a in frames])
-    return milliseconds(lambda: evaluator.atomic_dipoles(positions, cells), len(frames))
+    return lambda: evaluator.predict(positions, cells)
+
+
+def streamed(frames: list[Atoms]) -> float:
+    return milliseconds(stream(frames, load_model()), len(frames))
+
+
+def estimate_overhead(frames: list[Atoms]) -> float:
+    """The share of time that the error estimate adds, from runs with and without it in turn."""
+    full, bare = stream(frames, load_model()), stream(frames, replace(load_model(), errors=None))
+    return float(np.median([milliseconds(full, 1, 1) / milliseconds(bare, 1, 1) for _ in range(15)])) - 1
 
 
 def calculator(frames: list[Atoms], method: str) -> float:
@@ -80,7 +91,7 @@ def main() -> None:
             f"| {name} | {len(frames[0])} | {peer:.0f} | {ours:.1f} | {peer / ours:.1f} | {single:.1f} | {born:.0f} |"
         )
 
-    print()
+    print(f"\nThe error estimate adds {estimate_overhead(frames):.1%} for {name}")
     for repeat in ((2, 2, 1), (2, 2, 2), (3, 3, 2)):
         large = [atoms.repeat(repeat) for atoms in frames[:2]]
         print(f"{name}, {len(large[0])} atoms: {streamed(large):.0f} ms")
