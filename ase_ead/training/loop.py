@@ -12,15 +12,14 @@ import numpy as np
 import torch
 
 from ase_ead.errors import EADError
-from ase_ead.network.compiled import has_compiler, keep_freed_memory
+from ase_ead.network.compiled import keep_freed_memory
 from ase_ead.network.eadnn import Architecture, EADNetwork
 from ase_ead.network.model_file import read_tensors, write_tensors
 from ase_ead.training.dataset import Example, collate
-from ase_ead.training.loss import Network, Weights, dipole_loss
+from ase_ead.training.loss import Weights, dipole_loss
 from ase_ead.training.soap import Soap
 
 _CHECKPOINT_SECONDS = 30
-_COMPILE_FROM_ATOMS = 3e6  # over all epochs: from here on, compiling saves more time than it takes
 _WARM_UP = 0.03  # of the run
 
 
@@ -79,11 +78,6 @@ def fit(
             raise
         first_epoch, first_batch = 0, 0
 
-    cells = sum(len(example) for example in examples if example.topology.pbc.any())
-    compiled: Network = network
-    if cells * (settings.epochs - first_epoch) > _COMPILE_FROM_ATOMS and has_compiler():
-        compiled = torch.compile(network, dynamic=True)
-
     saved = time.monotonic()
     for epoch in range(first_epoch, settings.epochs):
         batches = _batches(examples, settings.batch_atoms, np.random.default_rng([settings.seed, epoch]))
@@ -93,9 +87,7 @@ def fit(
                 write_tensors(checkpoint, "checkpoint", state, {"job": job, "next": [epoch, index]})
                 saved = time.monotonic()
             batch = collate(batches[index], device)
-            # Small batches and second derivatives would each need a compilation of their own.
-            plain = batch.born is not None or not batch.graph.wavevectors.numel() or len(batches[index]) == 1
-            loss = dipole_loss(network if plain else compiled, batch, settings.weights)
+            loss = dipole_loss(network, batch, settings.weights)
             network.zero_grad()
             loss.backward()
             if not torch.nn.utils.clip_grad_norm_(network.parameters(), 0.3).isfinite():

@@ -1,15 +1,12 @@
 """The paper's loss."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from ase_ead.network.graph import Graph
+from ase_ead.network.eadnn import EADNetwork
 from ase_ead.training.dataset import Batch
-
-Network = Callable[[Graph, Tensor], Tensor]
 
 
 class Weights(NamedTuple):
@@ -19,7 +16,7 @@ class Weights(NamedTuple):
     molecular: float
 
 
-def dipole_loss(network: Network, batch: Batch, weights: Weights) -> Tensor:
+def dipole_loss(network: EADNetwork, batch: Batch, weights: Weights) -> Tensor:
     """a |ΔM| + b Σ_I |Δμ_I| + c Σ_I |ΔZ_I| + m Σ_molecules |Σ_I Δμ_I|, per atom.
 
     The paper's EADNN has a = b = 1, its BECNN a = c = 1, and both m = 0. Errors within a molecule are not
@@ -45,7 +42,7 @@ def dipole_loss(network: Network, batch: Batch, weights: Weights) -> Tensor:
     return total / (batch.graph.numbers > 0).sum()
 
 
-def with_born_charges(network: Network, batch: Batch) -> tuple[Tensor, Tensor]:
+def with_born_charges(network: EADNetwork, batch: Batch) -> tuple[Tensor, Tensor]:
     """EADs (F, n, 3) and Born charges (F, n, 3, 3), both differentiable in the network's weights."""
     assert batch.born is not None
     with torch.enable_grad():
