@@ -112,3 +112,11 @@ def test_bad_structures_get_one_line(atoms, message):
     with pytest.raises(EADError, match=message) as error:
         Topology.from_atoms(atoms)
     assert "\n" not in str(error.value)
+
+
+def test_a_very_short_hydrogen_bond_is_no_bond():
+    """Path-integral frames of water have O···H down to 1.3 Å."""
+    dimer = Atoms(
+        "OH2OH2", [(0, 0, 0), (1.08, 0, 0), (-0.3, 0.92, 0), (2.36, 0, 0), (2.9, 0, 0.78), (2.9, 0, -0.78)]
+    )
+    assert Topology.from_atoms(dimer).molecules.tolist() == [0, 0, 0, 1, 1, 1]

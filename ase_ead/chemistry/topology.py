@@ -15,6 +15,7 @@ from ase_ead.chemistry.electrons import (
     VALENCE,
     C,
     Electrons,
+    H,
     assign_electrons,
     components,
 )
@@ -51,6 +52,10 @@ class Topology:
         cell = reduce_cell(atoms.cell.array, pbc)
         neighbours = NeighbourSearch(_REACH + BONDED)(atoms.positions, cell, pbc)
         pairs = _close_pairs(numbers, neighbours, BONDED)
+        # A hydrogen that has a short bond may come as near to another atom as in a later frame.
+        short = _close_pairs(numbers, neighbours, FORMED)
+        held = np.isin(np.arange(len(atoms)), short) & (numbers == H)
+        pairs = np.concatenate([short[held[short].any(axis=1)], pairs[~held[pairs].any(axis=1)]])
         bonds = np.unique(pairs, axis=0)
         topology = cls(numbers, pbc, bonds, components(len(atoms), bonds), assign_electrons(numbers, bonds))
         whole = topology._follow_bonds(atoms.positions, cell)

@@ -57,12 +57,14 @@ class ErrorModel(nn.Module):
 
     centres: Tensor
     whitening: Tensor
+    spreads: Tensor  # each element's mean u², so that a rare element is not far by its nature
     lengths: Tensor  # the mean of each kind of bond; 0 if it was not seen
 
     def __init__(self, channels: int) -> None:
         super().__init__()
         self.register_buffer("centres", torch.zeros(ELEMENTS, 2 * channels))
         self.register_buffer("whitening", torch.eye(2 * channels))
+        self.register_buffer("spreads", torch.ones(ELEMENTS))
         self.register_buffer("lengths", torch.zeros(_KINDS**2))
         self.first, self.second = weight(2 * channels, _HIDDEN, 0.3), weight(_HIDDEN, 1, 0.1)
         self.offsets = nn.Parameter(torch.zeros(ELEMENTS))
@@ -74,7 +76,8 @@ class ErrorModel(nn.Module):
         learned = (torch.tanh(u @ self.first) * self.second.T).sum(-1)
         usual = gather(self.lengths, seen.bond_kinds)
         s = torch.where(usual > 0, (seen.bond_lengths - usual) / _STRETCH, (seen.bond_kinds > 0).to(usual))
-        far = self.novelty * (u * u).mean(-1).log1p() + self.strain * (s * s).sum(-1).log1p()
+        squares = (u * u).mean(-1) / gather(self.spreads, seen.numbers)
+        far = self.novelty * squares.log1p() + self.strain * (s * s).sum(-1).log1p()
         return torch.exp(gather(self.offsets, seen.numbers) + learned + far)
 
 

@@ -78,6 +78,8 @@ def _describe(model: ErrorModel, data: Evidence) -> None:
         model.centres[number] = data.features[data.numbers == number].mean(0)
     variances, axes = torch.linalg.eigh((data.features - model.centres[data.numbers]).T.double().cov())
     model.whitening[:] = axes / (variances + 1e-3 * variances.mean()).sqrt()
+    squares = ((data.features - model.centres[data.numbers]) @ model.whitening).square().mean(1)
+    model.spreads.scatter_reduce_(0, data.numbers, squares, "mean", include_self=False).clamp_(min=0.1)
 
 
 @torch.no_grad()
