@@ -58,7 +58,7 @@ def test_trained_liquids_bring_no_warning():
 
 def test_known_groups_with_a_large_estimate_are_named():
     model, atoms = load_model(), liquid()
-    model.errors.offsets += 2 * np.log(20)
+    model.errors.offsets += 2 * np.log(50)
     evaluator = Evaluator(model, Topology.from_atoms(atoms))
     with pytest.warns(UnfamiliarChemistry, match="has an estimated error of"):
         evaluator.predict(atoms.positions[None], atoms.cell.array[None])

@@ -17,8 +17,8 @@ from ase_ead.network.graph import Graph
 from ase_ead.network.layers import Features, gather, weight
 
 REFERENCE_ATOMS = 380  # the size of the paper's cells
-# The estimated error in e·Å, scaled to that size, from which a molecule is named: about 0.2 in each component.
-DOUBTFUL = 0.45
+# The estimated error in e·Å, scaled to that size, from which a molecule is named. Trained solvents reach 1.15.
+DOUBTFUL = 1.5
 _HIDDEN = 16
 _KINDS = 5 * ELEMENTS
 _STRETCH = 0.12  # Å
