@@ -30,7 +30,7 @@ _EXTRAS = dict.fromkeys(["chemicals", "openmm", "packmol", "parmed", "rdkit"], "
 
 
 def main() -> None:
-    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"  # type: ignore[assignment]
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         app()
     except (EADError, OSError) as error:

@@ -33,7 +33,7 @@ class Record:
         self.history = History()
         self.coarse: Series | None = None
         if coarse_stride:
-            interval = {"frame_interval_fs": coarse_stride * self.fine.timestep_fs}
+            interval: dict = {"frame_interval_fs": coarse_stride * self.fine.timestep_fs}
             slower = DielectricAccumulator(**asdict(accumulator.settings) | interval)
             self.coarse = Series(slower, coarse_stride, folder / COARSE_DIPOLES if folder else None)
 

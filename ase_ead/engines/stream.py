@@ -21,7 +21,8 @@ class Dipoles(NamedTuple):
     atomic: np.ndarray | None = None  # (F, N, 3)
 
     def take(self, index: Any) -> "Dipoles":
-        return self._make(None if column is None else column[index] for column in self)
+        columns: list[Any] = [None if column is None else column[index] for column in self]
+        return Dipoles(*columns)
 
 
 def evaluate(evaluator: "Evaluator", steps: np.ndarray, positions: np.ndarray, cells: np.ndarray) -> Dipoles:

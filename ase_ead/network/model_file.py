@@ -98,7 +98,7 @@ def read_tensors(path: str | Path, kind: str) -> tuple[dict[str, Tensor], dict, 
             metadata = file.metadata() or {}
             if metadata.get("kind") != f"ase-ead {kind}":
                 raise EADError(f"{path} is not an ase-ead {kind}: give a file that `ase-ead train` wrote.")
-            if metadata.get("format") not in map(str, range(1, FORMAT + 1)):
+            if metadata.get("format") not in [str(number) for number in range(1, FORMAT + 1)]:
                 raise EADError(f"{path} has format {metadata.get('format')}, not {FORMAT}: upgrade ase-ead.")
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
     except SafetensorError as error:

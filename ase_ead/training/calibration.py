@@ -88,7 +88,7 @@ def _match_scale(model: ErrorModel, data: Residuals) -> None:
     frames = int(data.frames.max()) + 1
     errors = torch.zeros(frames, 3).index_add(0, data.frames, data.errors)
     variances = torch.zeros(frames).index_add(0, data.frames, data.sigmas(model).square())
-    model.offsets += (errors.square().sum(1) / variances).mean().log()
+    model.offsets.data += (errors.square().sum(1) / variances).mean().log()
 
 
 def _maximise_likelihood(model: ErrorModel, data: Residuals, parameters: list[torch.nn.Parameter]) -> None:

@@ -3,7 +3,7 @@
 import os
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import Executor, Future, as_completed
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -27,7 +27,7 @@ def completed(
     *,
     scheduler: str | None = None,
     jobs: int | None = None,
-) -> Iterator[tuple[Key, Future]]:
+) -> Generator[tuple[Key, Future], None, None]:
     """Call `function` with each task's arguments, and yield each key once, as its task ends.
 
     `scheduler` is a Dask address. Without one, `jobs` local processes work, by default one for each core.

@@ -70,5 +70,5 @@ def _evaluate(evaluator: Evaluator, liquid: Liquid, block: Arrays, before: Array
     frames = batches[-1]._replace(atomic=None)  # a block is at most one batch
     charges = liquid.dipole_charges
     of_charges = [(charges @ beads).mean(axis=0) for beads in block["positions"][: len(frames.steps)]]
-    md = {"step": frames.steps.max(initial=before["step"])} if failure else section("state", block)
+    md = {"step": frames.steps.max(initial=int(before["step"]))} if failure else section("state", block)
     return Stretch(frames, np.reshape(of_charges, (-1, 3)), md, failure, list(evaluator.unfamiliar))
