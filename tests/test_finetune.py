@@ -1,3 +1,5 @@
+import operator
+
 import ase.io
 import numpy as np
 import pytest
@@ -13,7 +15,7 @@ from ase_ead.chemistry import Topology
 from ase_ead.network import load_model
 from ase_ead.training.carving import carve
 from ase_ead.workflows.finetune import finetune
-from ase_ead.workflows.finetune_cells import NamedLiquid, OwnFrames, make_cell
+from ase_ead.workflows.finetune_cells import NamedLiquid, OwnFrames
 
 
 def bond_lengths(atoms):
@@ -56,7 +58,7 @@ def test_test_cells_come_from_later_frames_than_training_cells(tmp_path):
 
 
 def test_a_named_mixture_gives_cells_of_its_ratio():
-    cell = make_cell(*NamedLiquid(["water:3", "ethanol:1"], 300).task(True, np.random.default_rng(2)))
+    cell = operator.call(*NamedLiquid(["water:3", "ethanol:1"], 300).task(True, np.random.default_rng(2)))
     sizes = np.bincount(Topology.from_atoms(cell).molecules)
     assert (sizes == 3).sum() / (sizes == 9).sum() == pytest.approx(3, abs=0.4)
     assert cell.info["smiles"] == "O.CCO"

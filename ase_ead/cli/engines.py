@@ -7,16 +7,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from ase_ead.cli.options import Device, EpsInf, ModelFile, OverwriteFolder, ZeroMean
 from ase_ead.errors import EADError
 
 _Interval = Annotated[
     float | None, Option(help="Time between frames.", show_default="the most steps within 2")
 ]
-_EpsInf = Annotated[float | None, Option(help="The electronic n².", show_default="estimated")]
-_ZeroMean = Annotated[bool, Option("--zero-mean", help="Take ⟨M⟩ = 0 in place of the run's mean.")]
-_Model = Annotated[Path | None, Option(help="A file from `ase-ead train`.", show_default="bundled")]
-_Device = Annotated[str, Option(help="Where the model runs: cpu or cuda.")]
-_Overwrite = Annotated[bool, Option("--overwrite", help="Discard the folder's run and start anew.")]
 
 
 def lammps(
@@ -30,11 +26,11 @@ def lammps(
         str | None, Option(help="Of the atom types, as in C,H,O or 3=O,4=X.", show_default="from the masses")
     ] = None,
     frame_interval_fs: _Interval = None,
-    eps_inf: _EpsInf = None,
-    zero_mean: _ZeroMean = False,
-    model: _Model = None,
-    device: _Device = "cpu",
-    overwrite: _Overwrite = False,
+    eps_inf: EpsInf = None,
+    zero_mean: ZeroMean = False,
+    model: ModelFile = None,
+    device: Device = "cpu",
+    overwrite: OverwriteFolder = False,
 ) -> None:
     """Run a LAMMPS script, also under mpirun, and record its dipoles and their spectrum."""
     from ase_ead.engines.lammps.library import close_lammps, open_lammps
@@ -80,11 +76,11 @@ def ipi(
     bec: Annotated[bool, Option("--bec", help="Return Born charges, even if INPUT has no field.")] = False,
     wait_s: Annotated[float, Option(help="How long i-PI may take to open its socket.")] = 60,
     frame_interval_fs: _Interval = None,
-    eps_inf: _EpsInf = None,
-    zero_mean: _ZeroMean = False,
-    model: _Model = None,
-    device: _Device = "cpu",
-    overwrite: _Overwrite = False,
+    eps_inf: EpsInf = None,
+    zero_mean: ZeroMean = False,
+    model: ModelFile = None,
+    device: Device = "cpu",
+    overwrite: OverwriteFolder = False,
 ) -> None:
     """Serve dipoles to a running i-PI, beside its force client, and record their spectrum."""
     if plugin:

@@ -6,27 +6,13 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from ase_ead.cli.options import Cell, Device, Elements, EpsInf, ModelFile, OverwriteFolder, Top, ZeroMean
 from ase_ead.cli.progress import progress_bar
 
-Top = Annotated[
-    Path | None, Option(help="Tells the elements: gro, pdb, psf, prmtop, xyz or a LAMMPS data file.")
-]
-ElementsOption = Annotated[
-    str | None,
-    Option(
-        help="By atom type (C,O,H or 2=O), by atom name (OW=O), or one molecule's (O,H,H). X: a virtual site."
-    ),
-]
-Cell = Annotated[
-    str | None,
-    Option(help="An edge in Å, a,b,c[,α,β,γ], a structure or CP2K .cell file, or none for a cluster."),
-]
 _Interval = Annotated[float | None, Option(help="Time between the saved frames.", show_default="the file's")]
 _First = Annotated[int, Option(help="Leave out earlier steps. Files without steps count frames from 0.")]
 _Last = Annotated[int | None, Option(help="Leave out later steps.")]
 _Every = Annotated[int, Option(help="Use one in so many frames.")]
-_Model = Annotated[Path | None, Option(help="A file from `ase-ead train`.", show_default="bundled")]
-_Device = Annotated[str, Option(help="Where the model runs: cpu or cuda.")]
 
 
 def dipoles(
@@ -35,7 +21,7 @@ def dipoles(
     ],
     out: Annotated[Path, Option(help="CSV: step, time_fs, Mx, My, Mz in e·Å, volume in Å³.")],
     top: Top = None,
-    elements: ElementsOption = None,
+    elements: Elements = None,
     cell: Cell = None,
     frame_interval_fs: _Interval = None,
     first_step: _First = 0,
@@ -47,8 +33,8 @@ def dipoles(
         Path | None,
         Option(help="Where to: .extxyz or .lammpstrj.", show_default="NAME.atoms.extxyz for NAME.csv"),
     ] = None,
-    model: _Model = None,
-    device: _Device = "cpu",
+    model: ModelFile = None,
+    device: Device = "cpu",
 ) -> None:
     """The dipole of every frame of a trajectory."""
     from rich.console import Console
@@ -88,7 +74,7 @@ def spectrum(
     temperature: Annotated[float | None, Option(help="In K.", show_default="an output folder's")] = None,
     frame_interval_fs: _Interval = None,
     top: Top = None,
-    elements: ElementsOption = None,
+    elements: Elements = None,
     cell: Cell = None,
     volume: Annotated[float | None, Option(help="In Å³, for a table without one.")] = None,
     columns: Annotated[str | None, Option(help="A table's columns, as in time_ps,Mx,My,Mz,-.")] = None,
@@ -96,16 +82,12 @@ def spectrum(
     first_step: _First = 0,
     last_step: _Last = None,
     every: _Every = 1,
-    eps_inf: Annotated[float | None, Option(help="The electronic n².", show_default="from the bonds")] = None,
-    zero_mean: Annotated[
-        bool, Option("--zero-mean", help="Take ⟨M⟩ = 0, as in a field-free liquid.")
-    ] = False,
+    eps_inf: EpsInf = None,
+    zero_mean: ZeroMean = False,
     split: Annotated[bool, Option("--split", help="Split ε″ into self and cross terms, by species.")] = False,
-    model: _Model = None,
-    device: _Device = "cpu",
-    overwrite: Annotated[
-        bool, Option("--overwrite", help="Discard the folder's results and start anew.")
-    ] = False,
+    model: ModelFile = None,
+    device: Device = "cpu",
+    overwrite: OverwriteFolder = False,
 ) -> None:
     """The dielectric spectrum of a trajectory or of a table of dipoles. The same command resumes."""
     from ase_ead.workflows.spectrum import compute_spectrum

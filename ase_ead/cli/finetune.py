@@ -6,10 +6,9 @@ from typing import Annotated
 
 import typer
 
-from ase_ead.cli.files import Cell, ElementsOption, Top
-from ase_ead.cli.label import Jobs, Scheduler
+from ase_ead.cli.options import Cell, Device, Elements, Jobs, OverwriteModel, Scheduler, Top
 from ase_ead.cli.progress import progress_bar
-from ase_ead.cli.train import Device, Overwrite, print_scores
+from ase_ead.cli.train import print_scores
 
 
 def finetune(
@@ -26,13 +25,13 @@ def finetune(
     epochs: Annotated[int, typer.Option(help="Passes over the training cells.")] = 80,
     temperature: Annotated[float, typer.Option(help="Of a named liquid, in K.")] = 300.0,
     top: Top = None,
-    elements: ElementsOption = None,
+    elements: Elements = None,
     cell: Cell = None,
     seed: int = 0,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     device: Device = "cpu",
-    overwrite: Overwrite = False,
+    overwrite: OverwriteModel = False,
 ) -> None:
     """Adapt a model to one liquid: make small cells like it, label them, and train. Repeat it to resume."""
     from ase_ead.workflows import finetune as workflow

@@ -5,10 +5,8 @@ from typing import Annotated
 
 import typer
 
+from ase_ead.cli.options import Jobs, Scheduler
 from ase_ead.cli.progress import progress_bar
-
-Jobs = Annotated[int | None, typer.Option(min=1, help="Frames at a time; by default one on each core.")]
-Scheduler = Annotated[str | None, typer.Option(help="A Dask scheduler's address, to label on its workers.")]
 
 
 def label(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from ase_ead.cli.options import Device, Jobs, ModelFile, OverwriteFolder, Scheduler
 from ase_ead.errors import EADError
 
 if TYPE_CHECKING:
@@ -36,16 +37,12 @@ def run(
     beads: Annotated[int, Option(help="More than 1 runs thermostatted RPMD, with --engine ipi.")] = 1,
     lammps_args: Annotated[str, Option(help='Passed on to LAMMPS, as in "-sf gpu -pk gpu 1".')] = "",
     replicas: Annotated[int, Option(help="Independent runs of --ps each, pooled into one spectrum.")] = 1,
-    scheduler: Annotated[
-        str | None, Option(help="A Dask scheduler's address, to run on its workers.")
-    ] = None,
-    jobs: Annotated[int | None, Option(help="Local replicas at a time.", show_default="one per core")] = None,
-    model: Annotated[Path | None, Option(help="A file from `ase-ead train`.", show_default="bundled")] = None,
-    device: Annotated[str, Option(help="Where the model runs: cpu or cuda.")] = "cpu",
+    scheduler: Scheduler = None,
+    jobs: Jobs = None,
+    model: ModelFile = None,
+    device: Device = "cpu",
     seed: Annotated[int, Option(help="Another seed gives an independent run.")] = 0,
-    overwrite: Annotated[
-        bool, Option("--overwrite", help="Discard the folder's run and start anew.")
-    ] = False,
+    overwrite: OverwriteFolder = False,
 ) -> None:
     """From a liquid's name to its dielectric spectrum and a report. The same command resumes."""
     from ase_ead.workflows.run import run_liquid

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ase_ead.cli.options import Device, ModelFile, OverwriteModel
 from ase_ead.cli.progress import progress_bar
 from ase_ead.errors import EADError
 
@@ -15,8 +16,6 @@ Labels = Annotated[list[Path], typer.Argument(help="Label files, or folders of t
 DipoleKey = Annotated[str | None, typer.Option(help="The field that holds each frame's dipole.")]
 EADKey = Annotated[str | None, typer.Option(help="The column that holds the EADs.")]
 Unit = Annotated[str, typer.Option(help="The unit of other programs' labels: eA, ebohr or debye.")]
-Device = Annotated[str, typer.Option(help="A torch device, such as cpu or cuda.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier model or checkpoint.")]
 
 
 def train(
@@ -47,7 +46,7 @@ def train(
     ead_key: EADKey = None,
     unit: Unit = "eA",
     device: Device = "cpu",
-    overwrite: Overwrite = False,
+    overwrite: OverwriteModel = False,
 ) -> None:
     """Train a model on labels. Repeat the command to resume it."""
     from ase_ead.network import load_model
@@ -93,7 +92,7 @@ def train(
 
 def evaluate(
     labels: Labels,
-    model: Annotated[Path | None, typer.Option(help="A model file; by default the bundled one.")] = None,
+    model: ModelFile = None,
     dipole_key: DipoleKey = None,
     ead_key: EADKey = None,
     unit: Unit = "eA",

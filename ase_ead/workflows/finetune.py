@@ -1,6 +1,7 @@
 """Fine-tuning: small cells like the user's system, their labels, training, and the error before and after."""
 
 import json
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +18,7 @@ from ase_ead.network import load_model
 from ase_ead.network.evaluator import torch_device
 from ase_ead.training.evaluation import ALL, Score
 from ase_ead.training.loop import Settings
-from ase_ead.workflows.finetune_cells import NamedLiquid, OwnFrames, make_cell
+from ase_ead.workflows.finetune_cells import NamedLiquid, OwnFrames
 from ase_ead.workflows.label import label
 from ase_ead.workflows.pool import completed
 from ase_ead.workflows.train import evaluate, train
@@ -135,7 +136,7 @@ def _make_cells(
         if not path.exists()
     }
     files[0].parent.mkdir(exist_ok=True)
-    finished = completed(make_cell, tasks, scheduler=scheduler, jobs=jobs)
+    finished = completed(operator.call, tasks, scheduler=scheduler, jobs=jobs)
     for done, (path, future) in enumerate(finished, len(files) - len(tasks) + 1):
         with replacing(path) as temporary:
             ase.io.write(temporary, future.result(), format="extxyz")

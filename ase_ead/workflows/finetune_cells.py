@@ -1,7 +1,10 @@
-"""Where fine-tuning gets its structures: MD of a named liquid, or pieces of the user's own frames."""
+"""Where fine-tuning gets its structures: MD of a named liquid, or pieces of the user's own frames.
+
+A source's `task` is a function that makes one cell, followed by its arguments, so that any worker can do it.
+"""
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -61,11 +64,6 @@ class OwnFrames:
         # Displaced atoms keep the cells from repeating each other where the frames are few.
         strength = rng.uniform(0.05, 0.5) if training or count == 1 else 0.0
         return _cut, self._topology, rng.choice(frame.beads), frame.cell, self._name, strength, rng
-
-
-def make_cell(function: Callable[..., Atoms], *arguments: Any) -> Atoms:
-    """Carry out a source's `task`, on any worker."""
-    return function(*arguments)
 
 
 def _simulate(components: list, temperature_K: float, training: bool, rng: np.random.Generator) -> Atoms:
