@@ -1,14 +1,12 @@
 """Molecules and clusters with PySCF."""
 
 import warnings
-from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from ase import Atoms
 from pyscf import dft, lib
-from pyscf.grad.rks import get_vxc
 
+from ase_ead.dft.exchange import Exchange
 from ase_ead.dft.wavefunction import DFTError, Wavefunction, build_system
 
 LEVEL = "BLYP/GTH/TZV2P-MOLOPT, PySCF"
@@ -20,26 +18,13 @@ _STORED_FUNCTIONS = 500  # up to this size of basis, its integrals and grid valu
 warnings.filterwarnings("ignore", r"Function int1e_r\d_origi\w* not found", module="pyscf")
 
 
-class _StoredGrid(dft.numint.NumInt):
-    """Keeps the basis functions on the grid from one cycle to the next: MOLOPT's are dear to evaluate."""
-
-    _blocks: list[tuple] | None = None
-
-    def block_loop(self, mol: Any, grids: Any, nao: int, deriv: int, *args: Any, **options: Any) -> Iterator:
-        blocks = super().block_loop(mol, grids, nao, deriv, *args, **options)
-        if deriv != 1:
-            return blocks
-        self._blocks = self._blocks or [(values.copy(order="K"), *rest) for values, *rest in blocks]
-        return iter(self._blocks)
-
-
 def solve(atoms: Atoms, *, basis: str = _BASIS, max_cycles: int = 60) -> dft.rks.RKS:
     """PySCF's converged ground state."""
     scf = dft.RKS(build_system(atoms, basis), xc="blyp").density_fit(auxbasis="def2-universal-jfit")
     scf.grids.level = 2
-    if scf.mol.nao <= _STORED_FUNCTIONS:
+    if store := scf.mol.nao <= _STORED_FUNCTIONS:
         scf.with_df.build()
-        scf._numint = _StoredGrid()
+    scf._numint = Exchange(store=store)
     return _converged(scf.run(conv_tol=1e-9, max_cycle=max_cycles, chkfile=None))
 
 
@@ -73,12 +58,11 @@ def _gradients(states: list[dft.rks.RKS], densities: np.ndarray) -> np.ndarray:
     """(N, states, 3) energy gradients. The integrals' derivatives, which take most of the time, are shared."""
     scf, gradients = states[0], []
     coulomb = scf.nuc_grad_method().get_j(scf.mol, densities)
-    exchange = get_vxc(scf._numint, scf.mol, scf.grids, scf.xc, densities)[1]
     for k, state in enumerate(states):
         method = state.nuc_grad_method()
-        method.get_veff = lambda *_, k=k: lib.tag_array(coulomb[k] + exchange[k], aux=coulomb.aux[k, k])
+        method.get_veff = lambda *_, k=k: lib.tag_array(coulomb[k], aux=coulomb.aux[k, k])
         gradients.append(method.kernel())
-    return np.stack(gradients, axis=1)
+    return np.stack(gradients, axis=1) + scf._numint.gradients(scf.mol, scf.grids, scf.xc, densities)
 
 
 def _converged(scf: dft.rks.RKS) -> dft.rks.RKS:
