@@ -1,4 +1,5 @@
 import operator
+from dataclasses import replace
 
 import ase.io
 import numpy as np
@@ -12,6 +13,7 @@ from molecules import from_smiles, liquid
 
 from ase_ead import EADError
 from ase_ead.chemistry import Topology
+from ase_ead.liquids import sampling
 from ase_ead.network import load_model
 from ase_ead.training.carving import carve
 from ase_ead.workflows.finetune import finetune
@@ -62,6 +64,18 @@ def test_a_named_mixture_gives_cells_of_its_ratio():
     sizes = np.bincount(Topology.from_atoms(cell).molecules)
     assert (sizes == 3).sum() / (sizes == 9).sum() == pytest.approx(3, abs=0.4)
     assert cell.info["smiles"] == "O.CCO"
+
+
+def test_a_varied_force_field_that_explodes_gives_way_to_the_plain_one(monkeypatch):
+    def too_stiff(solvent, rng):
+        tried.append(solvent)
+        bonds = [(i, j, 1000 * stiffness, length) for i, j, stiffness, length in solvent.parameters.bonds]
+        return replace(solvent, parameters=replace(solvent.parameters, bonds=bonds))
+
+    tried = []
+    monkeypatch.setattr(sampling, "perturbed", too_stiff)
+    cell = operator.call(*NamedLiquid(["methanol"], 300).task(True, np.random.default_rng(2)))
+    assert tried and cell.info["temperature_K"] == 300
 
 
 def test_the_command_lowers_the_error_of_an_unfamiliar_molecule_and_keeps_its_labels(tmp_path):

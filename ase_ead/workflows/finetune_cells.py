@@ -5,6 +5,7 @@ A source's `task` is a function that makes one cell, followed by its arguments, 
 
 import hashlib
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from ase import Atoms
 
 from ase_ead.chemistry import Topology
 from ase_ead.engines.trajectory import Frame, open_trajectory
+from ase_ead.errors import EADError
 from ase_ead.training.carving import CELL_ATOMS, carve, delocalised, is_liquid
 
 _KEPT_FRAMES = 100
@@ -72,13 +74,19 @@ def _simulate(components: list, temperature_K: float, training: bool, rng: np.ra
 
     density = components[0][0].density_at(temperature_K) if len(components) == 1 else None
     density = density or typical_density(components)
-    if varied := training and rng.random() < 0.5:
-        components = [(perturbed(solvent, rng), count) for solvent, count in components]
-        temperature_K, density = temperature_K * rng.uniform(1, 1.4), density * rng.uniform(0.95, 1.05)
-    cells = sample_cells(
-        components, rng, temperature_K=temperature_K, density_g_cm3=density, picoseconds=_MD_PS
-    )
-    return delocalised(next(cells), rng, varied * rng.uniform(0, 0.6))
+
+    def cell(parts: list, temperature_K: float, density: float) -> Atoms:
+        return next(
+            sample_cells(parts, rng, temperature_K=temperature_K, density_g_cm3=density, picoseconds=_MD_PS)
+        )
+
+    if training and rng.random() < 0.5:
+        varied = [(perturbed(solvent, rng), count) for solvent, count in components]
+        # Stronger charges can pull a hydrogen into its neighbour. The cell is then made in the plain force field.
+        with suppress(EADError):
+            hot = cell(varied, temperature_K * rng.uniform(1, 1.4), density * rng.uniform(0.95, 1.05))
+            return delocalised(hot, rng, rng.uniform(0, 0.6))
+    return cell(components, temperature_K, density)
 
 
 def _cut(
