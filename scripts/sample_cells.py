@@ -72,7 +72,7 @@ def clusters(cell: Atoms, components: Components, size: int, rng: np.random.Gene
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("split", choices=["train", "validation", "test", "test-varied"])
+    parser.add_argument("split", choices=["train", "validation", "validation-varied", "test", "test-varied"])
     parser.add_argument("liquids", nargs="+", help="names, SMILES, or files with one in each line")
     parser.add_argument("--out", required=True, help="extended XYZ file to append to")
     parser.add_argument("--rounds", type=int, nargs=2, required=True, metavar=("FIRST", "STOP"))
@@ -96,7 +96,7 @@ def main() -> None:
                 group, shares = [*group[:3], "water"], [*shares[:3], rng.uniform(0.3, 4)]
             try:
                 components = fill_cell([find_solvent(name) for name in group], args.atoms, shares)
-                cell = sample(components, args.split in ("train", "test-varied"), rng)
+                cell = sample(components, args.split not in ("validation", "test"), rng)
                 cut = clusters(cell, components, args.cut, rng) if args.cut else ()
                 frames = [cluster for cluster in cut if len(cluster) <= most] if args.cut else [cell]
                 ase.io.write(args.out, frames, append=True)

@@ -12,7 +12,10 @@ from ase_ead.training.dataset import Example, collate
 
 MIN_FRAMES = 5
 _MOST_FRAMES = 800
-_STEPS = 150
+_STEPS = 200
+# What is assumed until enough held-out frames say otherwise: the powers p and q, and the stiffness of the priors.
+_NOVELTY, _STRAIN = 3.0, 1.0
+_PERCEPTRON_PRIOR, _PRIOR = 20.0, 0.6
 
 
 class Residuals(NamedTuple):
@@ -30,7 +33,10 @@ class Residuals(NamedTuple):
 def calibrate(
     network: EADNetwork, training: Sequence[Example], held_out: Sequence[Example]
 ) -> ErrorModel | None:
-    """The training frames tell which atoms are hard; held-out frames tell how large errors really are."""
+    """The training frames tell what is usual, and held-out frames how errors grow away from it.
+
+    Training residuals are left out: they are smallest where a rare group has been learned by heart.
+    """
     if len(held_out) < MIN_FRAMES:
         return None
     seen, unseen = _residuals(network, training[:_MOST_FRAMES]), _residuals(network, held_out)
@@ -38,12 +44,10 @@ def calibrate(
         torch.manual_seed(0)
         model = ErrorModel(network.architecture.channels).float()
     _describe(model, seen.evidence)
-    _match_scale(model, seen)
-    _maximise_likelihood(model, seen, list(model.parameters()))
-    # Training errors say little about extrapolation, so its power is fitted again. Held-out frames seldom have
-    # stretched bonds, so that power stays.
+    model.novelty.data.fill_(_NOVELTY)
+    model.strain.data.fill_(_STRAIN)
     _match_scale(model, unseen)
-    _maximise_likelihood(model, unseen, [model.novelty])
+    _maximise_posterior(model, unseen)
     _match_scale(model, unseen)
     return model.requires_grad_(False)
 
@@ -91,14 +95,17 @@ def _match_scale(model: ErrorModel, data: Residuals) -> None:
     model.offsets.data += (errors.square().sum(1) / variances).mean().log()
 
 
-def _maximise_likelihood(model: ErrorModel, data: Residuals, parameters: list[torch.nn.Parameter]) -> None:
+def _maximise_posterior(model: ErrorModel, data: Residuals) -> None:
     """For errors with density ∝ exp(−|Δ|/sσ), whose long tail keeps a few outliers from deciding. s is free."""
-    optimiser = torch.optim.Adam(parameters, 0.03)
+    optimiser = torch.optim.Adam(model.parameters(), 0.03)
     for _ in range(_STEPS):
         sigmas = data.sigmas(model)
-        loss = (data.errors.norm(dim=1) / sigmas).mean().log() + sigmas.log().mean()
+        misfit = len(sigmas) * (data.errors.norm(dim=1) / sigmas).mean().log() + sigmas.log().sum()
+        powers = torch.stack([model.novelty - _NOVELTY, model.strain - _STRAIN])
+        prior = _PRIOR * torch.cat([model.offsets - model.offsets.mean(), powers]).square().sum()
+        prior = prior + _PERCEPTRON_PRIOR * (model.first.square().sum() + model.second.square().sum())
         optimiser.zero_grad()
-        (loss + 1e-3 * (model.first.square().sum() + model.second.square().sum())).backward()
+        (misfit + prior).backward()
         optimiser.step()
         for power in (model.novelty, model.strain):  # the estimate always grows away from the training set
             power.data.clamp_(min=0.5)
