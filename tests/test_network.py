@@ -177,12 +177,15 @@ def test_a_model_survives_saving_and_loading_spares_the_random_seed(model, tmp_p
     assert torch.equal(torch.get_rng_state(), state)
 
 
-def test_format_1_gives_the_dipole_that_it_gave_when_it_was_written():
+@pytest.mark.filterwarnings("ignore::ase_ead.errors.UnfamiliarChemistry")
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_format_gives_what_it_gave_when_it_was_written(version):
     atoms = skewed_mixture()
-    evaluator = Evaluator(load_model(DATA / "model_1.safetensors"), Topology.from_atoms(atoms))
-    stored = json.loads((DATA / "model_1.json").read_text())
-    found = evaluator.atomic_dipoles(np.array([stored["positions"]]), atoms.cell.array[None])
-    np.testing.assert_allclose(found[0], stored["atomic_dipoles"], atol=1e-5)
+    evaluator = Evaluator(load_model(DATA / f"model_{version}.safetensors"), Topology.from_atoms(atoms))
+    stored = json.loads((DATA / f"model_{version}.json").read_text())
+    dipoles, errors = evaluator.predict(np.array([stored["positions"]]), atoms.cell.array[None])
+    np.testing.assert_allclose(dipoles[0], stored["atomic_dipoles"], atol=1e-5)
+    np.testing.assert_allclose(errors[0], stored.get("error", np.nan), rtol=1e-3)
 
 
 def test_bad_model_files_are_refused(tmp_path):
