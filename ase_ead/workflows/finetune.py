@@ -26,6 +26,7 @@ from ase_ead.workflows.train import evaluate, train
 FORMAT = 1
 MAX_CELLS = 10_000
 _LEARNING_RATE = 1.5e-3
+_SCF_TOLERANCE = 2e-3
 _MOST_FAILURES = 0.25  # of the cells
 
 Progress = Callable[[str, int, int], None]
@@ -44,7 +45,7 @@ def finetune(
     out: str | Path,
     *,
     model: str | Path | None = None,
-    cells: int = 80,
+    cells: int = 60,
     test_cells: int = 50,
     epochs: int = 80,
     temperature_K: float = 300.0,
@@ -152,6 +153,7 @@ def _label_cells(
         out,
         jobs=jobs,
         scheduler=scheduler,
+        tolerance=_SCF_TOLERANCE,
         progress=lambda now: progress(f"Labelling {out.name} cells", now.found + now.labelled, now.total),
     )
     if len(campaign.failures) > _MOST_FAILURES * campaign.total:
