@@ -2,16 +2,20 @@
 
 import argparse
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import ase.io
 import numpy as np
+import torch
 
 from ase_ead import EADCalculator
+from ase_ead.network import load_model
 from ase_ead.network.eadnn import Architecture
-from ase_ead.training.evaluation import ALL
+from ase_ead.training.dataset import Example, read_examples
+from ase_ead.training.evaluation import ALL, score
 from ase_ead.training.loop import Settings
-from ase_ead.workflows.train import evaluate, train
+from ase_ead.workflows.train import train
 
 DATA = Path(__file__).parents[1] / "data"
 BANDS_THZ = {"THz": (0.5, 6.0), "infrared": (12.0, 100.0)}
@@ -52,11 +56,16 @@ def spectrum_errors(calc: EADCalculator) -> list[float]:
     return [np.abs(model - dft)[band].sum() / dft[band].sum() for band in bands]
 
 
+@cache
+def tests() -> list[list[Example]]:
+    groups = ["core", "mixtures"], ["unseen"], ["born"]
+    return [read_examples([DATA / "test" / folder for folder in group]) for group in groups]
+
+
 def describe(name: str, model: Path | None) -> str:
     calc = EADCalculator(model)
-    trained = evaluate([DATA / "test/core", DATA / "test/mixtures"], model)[ALL].error
-    unseen, born = (evaluate([DATA / "test" / folder], model)[ALL] for folder in ("unseen", "born"))
-    figures = [f"{x:.3f}" for x in (trained, unseen.error, born.born_error, liquid_born_error(calc))]
+    trained, unseen, born = (score(load_model(model), frames, torch.device("cpu"))[ALL] for frames in tests())
+    figures = [f"{x:.3f}" for x in (trained.error, unseen.error, born.born_error, liquid_born_error(calc))]
     return f"| {' | '.join([name, *figures, *(f'{x:.1%}' for x in spectrum_errors(calc))])} |"
 
 
@@ -64,11 +73,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True, help="folder for the models")
     parser.add_argument("--cells", type=int, nargs="+", default=[60], help="several: a learning curve")
+    parser.add_argument("--molecules", type=int, default=100, help="with Born charges, in the comparisons")
     parser.add_argument("--epochs", type=int, default=100)
     args = parser.parse_args()
     cells = sorted(DATA.glob("train/*.extxyz"))  # their names are hashes, so the first are a random subset
     if len(args.cells) == 1:
-        subset = [*cells[: args.cells[0]], DATA / "train/born"]
+        subset = [*cells[: args.cells[0]], *sorted(DATA.glob("train/born/*.extxyz"))[: args.molecules]]
         jobs = {name: (subset, settings) for name, settings in VARIANTS.items()}
     else:
         jobs = {f"{count} cells": (cells[:count], Settings()) for count in args.cells}
@@ -79,7 +89,7 @@ def main() -> None:
             train(
                 labels,
                 model,
-                validation=[DATA / "validation"],
+                validation=[DATA / "validation/born"],
                 settings=replace(settings, epochs=args.epochs),
             )
         print(describe(name, model), flush=True)

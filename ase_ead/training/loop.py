@@ -21,6 +21,7 @@ from ase_ead.training.soap import Soap
 
 _CHECKPOINT_SECONDS = 30
 _WARM_UP = 0.03  # of the run
+_BORN_ATOM = 3  # an atom with Born charges fills a batch as much as so many others
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,8 +109,9 @@ def _batches(examples: Sequence[Example], atoms: int, rng: np.random.Generator) 
             example
         )
     batches = []
-    for group in alike.values():
-        count = int(np.clip(round(sum(map(len, group)) / atoms), 1, len(group)))
+    for (_, born, _), group in alike.items():
+        size = sum(map(len, group)) * (_BORN_ATOM if born else 1)
+        count = int(np.clip(round(size / atoms), 1, len(group)))
         batches += [group[start::count] for start in range(count)]
     return [batches[index] for index in rng.permutation(len(batches))]
 
