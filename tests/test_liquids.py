@@ -12,10 +12,11 @@ import pytest
 from ase import units
 
 from ase_ead import EADError
-from ase_ead.liquids import Dynamics, Liquid, build_liquid
+from ase_ead.liquids import Dynamics, Liquid, build_liquid, find_solvent
 from ase_ead.liquids.composition import compose, molecules_of
 from ase_ead.liquids.equilibration import Equilibration
 from ase_ead.liquids.packing import pack
+from ase_ead.liquids.sampling import molecular_volume
 
 SAVED = Path(__file__).parent / "data" / "liquid_v1.json"
 
@@ -77,6 +78,19 @@ def test_a_boiling_liquid_is_refused(monkeypatch):
     box.pack()
     with pytest.raises(EADError, match="boils at 1000 K"):
         box.constant_pressure(100)
+
+
+@pytest.mark.parametrize("name", ["carbon tetrachloride", "chloroform"])
+def test_packing_turns_no_carbon_inside_out(name):
+    """A tetrahedron's four unit vectors sum to zero, and to 2 with one of them reversed."""
+    solvent = find_solvent(name)
+    for seed in range(4):
+        box = Equilibration([(solvent, 30)], 300, (30 * molecular_volume(solvent)) ** (1 / 3), seed, int)
+        box.pack()
+        molecules, carbon = box.positions.reshape(30, 5, 3), solvent.numbers.index(6)
+        arms = np.delete(molecules - molecules[:, [carbon]], carbon, axis=1)
+        sums = (arms / np.linalg.norm(arms, axis=2, keepdims=True)).sum(axis=1)
+        assert np.linalg.norm(sums, axis=1).max() < 0.5
 
 
 def test_a_chiral_liquid_is_racemic():

@@ -24,10 +24,21 @@ FINAL_PS = 0.4
 CHUNK = 100  # steps between looks at the box and reports of progress
 BOILED = 1.25  # a box that grows this much wider than at room temperature, twice the volume, holds vapour
 PACKING_SCALE = 1.12  # Packmol works in a box this much wider, where it always has room
+PACKING_STIFFNESS = 30  # of the bond angles while the box is squeezed, over the force field's
 
 
 def chunks(picoseconds: float, timestep_fs: float = LONG_STEP_FS) -> int:
     return int(np.ceil(picoseconds * 1000 / timestep_fs / CHUNK))
+
+
+def _with_stiff_angles(system: openmm.System) -> openmm.System:
+    """Packed atoms as large as chlorine overlap enough to turn a carbon inside out, where it would stay."""
+    for force in system.getForces():
+        if isinstance(force, openmm.HarmonicAngleForce):
+            for index in range(force.getNumAngles()):
+                *term, stiffness = force.getAngleParameters(index)
+                force.setAngleParameters(index, *term, PACKING_STIFFNESS * stiffness)
+    return system
 
 
 @dataclass
@@ -62,7 +73,7 @@ class Equilibration:
         target = self.edge
         self.edge *= PACKING_SCALE
         self.positions = pack(self.components, self.edge, seed=draw_seed(self.random))
-        simulation = self._simulation(self._system(cutoff_for(target)))
+        simulation = self._simulation(_with_stiff_angles(self._system(cutoff_for(target))))
         for edge in np.linspace(self.edge, target, 4)[1:].tolist():
             self._resize(edge)
             simulation.place(self.positions, edge)
