@@ -33,6 +33,7 @@ def train(
     ] = None,
     epochs: Annotated[int, typer.Option(help="Passes over the training frames.")] = 200,
     batch_atoms: Annotated[int, typer.Option(help="Atoms in each step.")] = 250,
+    learning_rate: Annotated[float, typer.Option(help="At its peak; it falls linearly to zero.")] = 5e-3,
     cell_weight: Annotated[float, typer.Option(help="The loss's weight a, of the cell dipole.")] = 1.0,
     atomic_weight: Annotated[float, typer.Option(help="The loss's weight b, of the EADs.")] = 1.0,
     born_weight: Annotated[float, typer.Option(help="The loss's weight c, of the Born charges.")] = 0.3,
@@ -64,6 +65,7 @@ def train(
     settings = Settings(
         epochs=epochs,
         batch_atoms=batch_atoms,
+        learning_rate=learning_rate,
         cell_weight=cell_weight,
         atomic_weight=atomic_weight,
         molecular_weight=molecular_weight,

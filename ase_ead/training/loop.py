@@ -43,6 +43,8 @@ class Settings:
             raise EADError(
                 "Epochs and batch size must be positive, the seed and the loss weights not negative."
             )
+        if not 0 < self.learning_rate < 1:
+            raise EADError(f"The learning rate is {self.learning_rate:g}: give one between 0 and 1.")
 
     @property
     def weights(self) -> Weights:
