@@ -53,10 +53,15 @@ def test_the_bundled_model_meets_its_targets_on_unseen_molecules():
     scores = evaluate([TEST_CELLS / "unseen"])
     assert scores[ALL].frames >= 50 and len(scores) > 25
     assert scores[ALL].error <= 0.12 and max(score.error for score in scores.values()) <= 0.3
+    assert scores[ALL].covered >= 0.9
 
 
-def test_the_error_estimate_covers_as_many_unseen_cells_as_the_model_card_says():
-    assert evaluate([TEST_CELLS / "unseen"])[ALL].covered >= 61 / 68
+def test_the_bundled_model_meets_its_targets_on_non_polar_liquids_and_born_charges():
+    for folder, share in (("alkanes", 1 / 2), ("nonpolar", 1 / 4)):
+        scores = evaluate([TEST_CELLS / folder])
+        missed = {name for name, score in scores.items() if score.error > share * score.spread}
+        assert scores[ALL].frames >= 50 and missed <= {"carbon disulfide"}  # a limit in the model card
+    assert evaluate([TEST_CELLS / "born"])[ALL].born_error <= 0.02
 
 
 def test_no_molecule_that_is_set_aside_is_trained_on():

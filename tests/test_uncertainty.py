@@ -37,7 +37,7 @@ def test_the_estimate_grows_away_from_the_training_set():
     calc, atoms = EADCalculator(), liquid()
     squeezed = atoms.copy()
     squeezed.set_cell(0.88 * atoms.cell.array, scale_atoms=True)
-    assert calc.get_dipole_error(squeezed) > 1.5 * calc.get_dipole_error(atoms)
+    assert calc.get_dipole_error(squeezed) > 2 * calc.get_dipole_error(atoms)
 
 
 @pytest.mark.parametrize("method", ["get_dipole_moment", "get_born_charges"])

@@ -17,8 +17,8 @@ from ase_ead.network.graph import Graph
 from ase_ead.network.layers import Features, gather, weight
 
 REFERENCE_ATOMS = 380  # the size of the paper's cells
-# The estimated error in e·Å, scaled to that size, from which a molecule is named. Trained solvents reach 1.15.
-DOUBTFUL = 1.5
+# The estimated error in e·Å, scaled to that size, from which a molecule is named. Common solvents reach 0.35.
+DOUBTFUL = 0.6
 _HIDDEN = 16
 _KINDS = 5 * ELEMENTS
 _STRETCH = 0.12  # Å
