@@ -21,12 +21,13 @@ saveamberparm molecule molecule.prmtop molecule.inpcrd
 quit
 """
 # Each command and the file it must leave. `-j 1` keeps RDKit's bond orders instead of guessing them.
+# `-s 2` is GAFF2: given that name instead, some builds of parmchk2 fill in terms from the first GAFF.
 _STEPS = (
     (
         "antechamber -i molecule.sdf -fi sdf -o molecule.mol2 -fo mol2 -at gaff2 -c bcc -nc 0 -j 1 -dr no",
         "mol2",
     ),
-    ("parmchk2 -i molecule.mol2 -f mol2 -o molecule.frcmod -s gaff2", "frcmod"),
+    ("parmchk2 -i molecule.mol2 -f mol2 -o molecule.frcmod -s 2", "frcmod"),
     ("tleap -f leap.in", "prmtop"),
 )
 
