@@ -20,7 +20,7 @@ def finetune(
     model: Annotated[
         Path | None, typer.Option(help="The model to adapt; by default the bundled one.")
     ] = None,
-    cells: Annotated[int, typer.Option(help="Cells to train on.")] = 60,
+    cells: Annotated[int, typer.Option(help="Cells to train on.")] = 100,
     test_cells: Annotated[int, typer.Option(help="Other cells, for the error before and after.")] = 50,
     epochs: Annotated[int, typer.Option(help="Passes over the training cells.")] = 80,
     temperature: Annotated[float, typer.Option(help="Of a named liquid, in K.")] = 300.0,

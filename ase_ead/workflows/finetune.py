@@ -45,7 +45,7 @@ def finetune(
     out: str | Path,
     *,
     model: str | Path | None = None,
-    cells: int = 60,
+    cells: int = 100,
     test_cells: int = 50,
     epochs: int = 80,
     temperature_K: float = 300.0,
