@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 from ase import Atoms
 from ase.build import bulk, graphene, molecule
 from hypothesis import given
@@ -8,7 +9,7 @@ from molecules import FUNCTIONAL_GROUPS, from_smiles, liquid, skewed_mixture
 from rdkit import Chem
 
 from ase_ead import EADError
-from ase_ead.chemistry import Topology
+from ase_ead.chemistry import NeighbourSearch, Topology, reduce_cell
 
 
 @pytest.mark.parametrize("smiles", FUNCTIONAL_GROUPS)
@@ -120,3 +121,24 @@ def test_a_very_short_hydrogen_bond_is_no_bond():
         "OH2OH2", [(0, 0, 0), (1.08, 0, 0), (-0.3, 0.92, 0), (2.36, 0, 0), (2.9, 0, 0.78), (2.9, 0, -0.78)]
     )
     assert Topology.from_atoms(dimer).molecules.tolist() == [0, 0, 0, 1, 1, 1]
+
+
+@pytest.mark.parametrize("pbc", [(1, 1, 1), (1, 1, 0), (0, 0, 0)])
+@pytest.mark.parametrize("make", [liquid, skewed_mixture, lambda: molecule("H2O", cell=[3.5, 4, 60])])
+def test_the_search_of_a_gpu_finds_what_vesin_finds(make, pbc):
+    atoms, pbc = make(), np.array(pbc, bool)
+    positions = torch.tensor(atoms.positions + np.random.default_rng(0).normal(0, 0.2, (3, len(atoms), 3)))
+    cells = np.array([reduce_cell(scale * atoms.cell.array, pbc) for scale in (1, 1.02, 0.97)])
+    search = NeighbourSearch(5.0)
+    tables = [method(positions, cells, pbc) for method in (search.by_vesin, search.by_bins)]
+    order = [table.distances.argsort(stable=True) for table in tables]
+    expected, found = ([table.distances.gather(2, k), table.index.sort().values] for table, k in zip(tables, order, strict=True))
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*((table.vectors * table.index[:, :, None]).sum(-1) for table in tables))
+
+
+@pytest.mark.parametrize("smiles", ["C1C2CC1C2", "C1C2CC1O2"])
+def test_the_bridgeheads_of_a_small_cage_are_not_bonded(smiles):
+    atoms = from_smiles(smiles)
+    atoms.set_distance(1, 3, 1.8, fix=0.5)  # B3LYP has 1.88 and 1.79 Å
+    assert len(Topology.from_atoms(atoms).bonds) == Chem.AddHs(Chem.MolFromSmiles(smiles)).GetNumBonds()

@@ -15,7 +15,7 @@ from safetensors.torch import load_file, save_file
 from ase_ead import EADError
 from ase_ead.chemistry import Topology, reduce_cell
 from ase_ead.errors import StructureError
-from ase_ead.network import Evaluator, compiled, layers, load_model, save_model
+from ase_ead.network import Evaluator, compiled, layers, load_model, save_model, surroundings
 from ase_ead.network.ewald import SMEARING, reciprocal_lattice, smooth_field
 from ase_ead.network.model_file import BUNDLED
 
@@ -34,7 +34,7 @@ def test_harmonics_and_products_are_e3nns(model):
     torch.manual_seed(0)
     coupling, directions = model.network.coupling, torch.nn.functional.normalize(torch.randn(7, 3))
     expected = o3.spherical_harmonics([0, 1, 2], directions, normalize=True, normalization="norm")
-    torch.testing.assert_close(layers.harmonics(directions.T[None], coupling)[0].T, expected)
+    torch.testing.assert_close(surroundings.harmonics(directions.T[None], coupling)[0].T, expected)
     tensors = torch.randn(7, 5)
     product = o3.FullTensorProduct("2e", "1o", filter_ir_out=["1o"])(tensors, directions)
     found = (tensors[:, :, None] * directions[:, None]).flatten(1) @ layers.vector_part(coupling, 1)[3:]
@@ -43,8 +43,8 @@ def test_harmonics_and_products_are_e3nns(model):
 
 def field(positions, dipoles, cell, pbc):
     pbc = np.array(pbc, bool)
-    waves, weights = reciprocal_lattice(positions, reduce_cell(cell, pbc), pbc)
-    inputs = (torch.tensor(array)[None] for array in (positions, waves, weights))
+    frames = torch.tensor(positions)[None]
+    inputs = frames, *map(torch.tensor, reciprocal_lattice(frames, reduce_cell(cell, pbc)[None], pbc))
     return smooth_field(*inputs)(torch.tensor(dipoles)[None, ..., None])[0, ..., 0].numpy()
 
 

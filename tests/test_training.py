@@ -37,7 +37,7 @@ def interrupt(out, monkeypatch, **options):
         if epoch == 2:
             raise Interruption
 
-    monkeypatch.setattr(loop, "_CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("ase_ead.training.descent._CHECKPOINT_SECONDS", 0)
     with pytest.raises(Interruption):
         train([LABELS], out, settings=SMALL, progress=stop, **options)
 

@@ -1,25 +1,17 @@
-"""Cells, periodic images and neighbour tables."""
+"""Cells and periodic images."""
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TypeVar
 
 import numpy as np
 import torch
 from ase.geometry import complete_cell, minkowski_reduce
-from vesin import NeighborList
 
 from ase_ead.errors import StructureError
 
 MIN_CELL_HEIGHT = 3.0  # Å
 MAX_COORDINATE = 1e7  # Å
-
-
-class Neighbours(NamedTuple):
-    """For each of N atoms, K slots. An empty slot has index -1 and a zero vector."""
-
-    index: np.ndarray  # type: ignore[assignment]  # (N, K)
-    vectors: np.ndarray  # (N, K, 3), from the atom to the neighbour's image
-    distances: np.ndarray  # (N, K)
+Array = TypeVar("Array", np.ndarray, torch.Tensor)
 
 
 def reduce_cell(cell: np.ndarray, pbc: np.ndarray) -> np.ndarray:
@@ -48,36 +40,24 @@ def _reduce(cell_bytes: bytes, periodic: tuple[bool, ...]) -> np.ndarray:
     return cell
 
 
-def nearest_image(vectors: np.ndarray, cell: np.ndarray, pbc: np.ndarray) -> np.ndarray:
+def reduce_cells(cells: np.ndarray, pbc: np.ndarray) -> np.ndarray:
+    """Of a batch (F, 3, 3), which most often repeats one cell."""
+    reduced = np.empty(cells.shape)
+    changes = np.append(True, (cells[1:] != cells[:-1]).any(axis=(1, 2)))
+    for frame in np.flatnonzero(changes).tolist():
+        try:
+            reduced[frame] = reduce_cell(cells[frame], pbc)
+        except StructureError as error:
+            raise StructureError(str(error), frame) from None
+    return reduced[np.flatnonzero(changes)[np.cumsum(changes) - 1]]
+
+
+def nearest_image(vectors: Array, cell: np.ndarray, pbc: np.ndarray) -> Array:
     """The image of each vector within the reduced `cell` centred on zero: the shortest, if it is short."""
-    return vectors - (np.rint(vectors @ np.linalg.inv(cell)) * pbc) @ cell
+    if not pbc.any():
+        return vectors
+    matrices = np.stack([np.linalg.inv(cell) * pbc, cell])
+    inverse, lattice = matrices if isinstance(vectors, np.ndarray) else vectors.new_tensor(matrices)
+    return vectors - (vectors @ inverse).round() @ lattice
 
 
-class NeighbourSearch:
-    """Finds the neighbours within `cutoff`. Along a trajectory, a `skin` in Å lets it reuse its work."""
-
-    def __init__(self, cutoff: float, skin: float = 0.0) -> None:
-        # Room for 0.12 atoms per Å³ around each atom suits a liquid; 0.3 is far denser than diamond.
-        widths = (int(density * 4 / 3 * np.pi * cutoff**3) + 10 for density in (0.12, 0.3))
-        self._lists = [
-            NeighborList(cutoff=cutoff, full_list=True, padded_to=width, skin=skin, n_threads=1)
-            for width in widths
-        ]
-
-    def __call__(self, positions: np.ndarray, cell: np.ndarray, pbc: np.ndarray) -> Neighbours:
-        """A table no wider than its fullest row."""
-        # Given numpy arrays, vesin leaves its results in reference cycles, and memory creeps up over a run.
-        inputs = [torch.tensor(np.ascontiguousarray(array)) for array in (positions, cell, pbc)]
-        for search in self._lists:
-            width = search.padded_to
-            needed, *columns = search.compute(*inputs, "njDd", copy=False)
-            if needed <= len(positions) * width:
-                tables = [
-                    column.numpy().reshape(len(positions), width, *column.shape[1:]) for column in columns
-                ]
-                used = max(2, np.count_nonzero(tables[0].max(axis=0) >= 0))
-                return Neighbours(*(table[:, :used] for table in tables))
-        raise StructureError(
-            f"Atoms overlap: some have over {width} others within {search.cutoff:g} Å. "
-            "Check that the positions are in Å."
-        )

@@ -5,22 +5,27 @@ from functools import cached_property
 from numbers import Real
 
 import numpy as np
+import torch
 from ase import Atoms
 from ase.data import chemical_symbols, covalent_radii
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import breadth_first_order
+from torch import Tensor
 
 from ase_ead.chemistry.electrons import (
     CLOSED_SHELLS_ONLY,
+    MOST_BONDS,
     VALENCE,
     C,
     Electrons,
     H,
     assign_electrons,
     components,
+    lookup,
 )
-from ase_ead.chemistry.geometry import MAX_COORDINATE, Neighbours, NeighbourSearch, nearest_image, reduce_cell
+from ase_ead.chemistry.geometry import MAX_COORDINATE, nearest_image, reduce_cell, reduce_cells
 from ase_ead.chemistry.naming import name_atoms
+from ase_ead.chemistry.neighbours import Neighbours, NeighbourSearch
 from ase_ead.errors import StructureError
 
 # Distances in Å beyond the sum of two covalent radii. Atoms within BONDED are bonded. In later frames
@@ -48,24 +53,29 @@ class Topology:
             raise StructureError("There are no atoms: give at least one molecule.")
         check_elements(numbers, [chemical_symbols[z] for z in VALENCE], "The method", "remove such atoms")
         check_charge(atoms)
-        _check_finite(numbers, atoms.positions)
-        cell = reduce_cell(atoms.cell.array, pbc)
-        neighbours = NeighbourSearch(_REACH + BONDED)(atoms.positions, cell, pbc)
-        pairs = _close_pairs(numbers, neighbours, BONDED)
+        positions = torch.tensor(np.ascontiguousarray(atoms.positions))[None]
+        _check_finite(numbers, positions)
+        cells = reduce_cell(atoms.cell.array, pbc)[None]
+        neighbours = NeighbourSearch(_REACH + BONDED)(positions, cells, pbc)
+        close, gaps = (found.numpy() for found in _close_pairs(numbers, neighbours, BONDED))
+        pairs = close[:, 1:]
         # A hydrogen that has a short bond may come as near to another atom as in a later frame.
-        short = _close_pairs(numbers, neighbours, FORMED)
+        short = pairs[gaps < FORMED]
         held = np.isin(np.arange(len(atoms)), short) & (numbers == H)
         pairs = np.concatenate([short[held[short].any(axis=1)], pairs[~held[pairs].any(axis=1)]])
         bonds = np.unique(pairs, axis=0)
+        twice = len(bonds) < len(pairs)
+        bonds = _without_diagonals(numbers, bonds, close[gaps < 0.1, 1:])
         topology = cls(numbers, pbc, bonds, components(len(atoms), bonds), assign_electrons(numbers, bonds))
-        whole = topology._follow_bonds(atoms.positions, cell)
-        endless = topology._stretch(whole) > BONDED + 1e-6
-        if endless.any() or len(bonds) < len(pairs):
+        whole = topology._follow_bonds(positions, cells)
+        stretch = topology._stretch(whole)[0].numpy()
+        endless = stretch > BONDED + 1e-6
+        if endless.any() or twice:
             raise StructureError(
                 f"The molecule of {name_atoms(numbers, bonds[endless.argmax()])} is bonded to its own periodic "
                 "image: only finite molecules are covered, so enlarge the cell."
             )
-        topology._check_unsaturated_carbons(whole)
+        topology._check_unsaturated_carbons(whole[0].numpy(), stretch)
         return topology
 
     @cached_property
@@ -78,62 +88,72 @@ class Topology:
     @cached_property
     def slots(self) -> np.ndarray:
         """(B, 2) each bond's column in the `partners` rows of its two atoms."""
-        ends = self.bonds.ravel()
-        order = np.argsort(ends, kind="stable")
-        slots = np.empty_like(ends)
-        slots[order] = np.arange(len(ends)) - np.searchsorted(ends[order], ends[order])
-        return slots.reshape(-1, 2)
+        return columns_of(self.bonds.ravel()).reshape(-1, 2)
 
     def make_whole(self, positions: np.ndarray, cell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Positions with every molecule in one piece near the origin, and the reduced cell."""
+        whole, cells = self.whole_frames(torch.tensor(np.ascontiguousarray(positions, float))[None], cell[None])
+        return whole[0].numpy(), cells[0]
+
+    def whole_frames(self, positions: Tensor, cells: np.ndarray) -> tuple[Tensor, np.ndarray]:
+        """`make_whole` for positions (F, N, 3) on any device, and cells (F, 3, 3)."""
         _check_finite(self.numbers, positions)
-        cell = reduce_cell(cell, self.pbc)
-        whole = self._follow_bonds(positions, cell)
+        cells = reduce_cells(cells, self.pbc)
+        whole = self._follow_bonds(positions, cells)
         stretch = self._stretch(whole)
         if stretch.max() > BROKEN:
-            pair = self.bonds[stretch.argmax()]
-            length = np.linalg.norm(nearest_image(np.subtract(*positions[pair]), cell, self.pbc))
+            frame = int((stretch > BROKEN).nonzero()[0, 0])
+            pair = self.bonds[int(stretch[frame].argmax())]
+            length = nearest_image(positions[frame, pair].diff(dim=0), cells[frame], self.pbc).norm()
             raise StructureError(
                 f"The bond between {name_atoms(self.numbers, pair)} has broken ({length:.2f} Å): reactions "
-                "are not covered; in MD, lower the time step or the temperature."
+                "are not covered; in MD, lower the time step or the temperature.",
+                frame,
             )
-        return whole, cell
+        return whole, cells
 
     def check_contacts(self, neighbours: Neighbours) -> None:
         """Refuse a frame in which atoms overlap or a new bond has formed."""
-        pairs = _close_pairs(self.numbers, neighbours, FORMED)
-        new = (self.partners[pairs[:, 0]] != pairs[:, 1:]).all(axis=1)
-        if new.any():
+        close = _close_pairs(self.numbers, neighbours, FORMED)[0]
+        partners = torch.as_tensor(self.partners, device=close.device).index_select(0, close[:, 1])
+        new = close[(partners != close[:, 2:]).all(1)].cpu().numpy()
+        if len(new) and len(new := new[_shared_partners(len(self.numbers), self.bonds, new[:, 1:]) < 3]):
             raise StructureError(
-                f"A new bond has formed between {name_atoms(self.numbers, pairs[new][0])}: reactions are not "
-                "covered; in MD, lower the time step or the temperature."
+                f"A new bond has formed between {name_atoms(self.numbers, new[0, 1:])}: reactions are not "
+                "covered; in MD, lower the time step or the temperature.",
+                int(new[0, 0]),
             )
 
     @cached_property
-    def _parents(self) -> np.ndarray:
-        """A spanning tree of each molecule. Its first atom is the root, and its own parent."""
+    def _ancestors(self) -> Tensor:
+        """Rows of each atom's parent in a spanning tree, of its 2nd, 4th, 8th... ancestor, and last of its root.
+
+        A molecule's first atom is the root, and its own parent.
+        """
         count = len(self.numbers)
         roots = np.unique(self.molecules, return_index=True)[1]
         edges = np.vstack([self.bonds, np.column_stack([roots, np.full_like(roots, count)])])
         graph = coo_array((np.ones(len(edges)), tuple(edges.T)), shape=(count + 1, count + 1))
-        parents = breadth_first_order(graph.tocsr(), count, directed=False)[1][:count].astype(int)
-        parents[roots] = roots
-        return parents
+        rows = [breadth_first_order(graph.tocsr(), count, directed=False)[1][:count].astype(int)]
+        rows[0][roots] = roots
+        while ((higher := rows[-1][rows[-1]]) != rows[-1]).any():
+            rows.append(higher)
+        return torch.from_numpy(np.array(rows))
 
-    def _follow_bonds(self, positions: np.ndarray, cell: np.ndarray) -> np.ndarray:
-        above = self._parents
-        offsets = nearest_image(positions - positions[above], cell, self.pbc)
-        while ((higher := above[above]) != above).any():  # each pass doubles the path that is summed
-            offsets += offsets[above]
-            above = higher
-        return nearest_image(positions[above] - positions[0], cell, self.pbc) + offsets
+    def _follow_bonds(self, positions: Tensor, cells: np.ndarray) -> Tensor:
+        ancestors = self._ancestors.to(positions.device)
+        offsets = nearest_image(positions - positions[:, ancestors[0]], cells, self.pbc)
+        for above in ancestors[:-1]:  # each pass doubles the path that is summed
+            offsets = offsets + offsets[:, above]
+        return nearest_image(positions[:, ancestors[-1]] - positions[:, :1], cells, self.pbc) + offsets
 
-    def _stretch(self, whole: np.ndarray) -> np.ndarray:
-        first, second = self.bonds.T
-        radii = covalent_radii[self.numbers]
-        return np.linalg.norm(whole[first] - whole[second], axis=1) - radii[first] - radii[second]
+    def _stretch(self, whole: Tensor) -> Tensor:
+        """(F, B) by how much each bond is longer than its atoms' covalent radii."""
+        first, second = whole[:, torch.as_tensor(self.bonds.T, device=whole.device)].unbind(1)
+        contact = covalent_radii[self.numbers[self.bonds]].sum(axis=1)
+        return (first - second).norm(dim=-1) - torch.as_tensor(contact, device=whole.device)
 
-    def _check_unsaturated_carbons(self, whole: np.ndarray) -> None:
+    def _check_unsaturated_carbons(self, whole: np.ndarray, stretch: np.ndarray) -> None:
         """Hydrogens lost from two adjacent carbons look like a π bond, but leave the wrong shape."""
         degree = (self.partners >= 0).sum(axis=1)
         carbons = np.flatnonzero((self.numbers == C) & (degree > 1) & (degree < 4))
@@ -146,7 +166,7 @@ class Topology:
         odd = np.zeros(len(self.numbers), bool)
         odd[carbons] = np.where(degree[carbons] == 2, bent, pyramidal)
         suspects = self.bonds[odd[self.bonds].all(axis=1)]
-        single = (self._stretch(whole) > -0.14) & (self.numbers[self.bonds] == C).any(axis=1)
+        single = (stretch > -0.14) & (self.numbers[self.bonds] == C).any(axis=1)
         # A carbon with one bond is real only in a triple bond; one misshapen carbon may be a hot frame.
         stubs = self.bonds[single & ((self.numbers == C) & (degree == 1))[self.bonds].any(axis=1)]
         missing = np.union1d(suspects, stubs)
@@ -154,6 +174,14 @@ class Topology:
             raise StructureError(
                 f"Hydrogens seem to be missing at {name_atoms(self.numbers, missing)}: {CLOSED_SHELLS_ONLY}."
             )
+
+
+def columns_of(rows: np.ndarray) -> np.ndarray:
+    """Each item's column in a table that is filled from the left, given its row."""
+    counts = np.bincount(rows)
+    columns = np.empty_like(rows)
+    columns[np.argsort(rows, kind="stable")] = np.arange(len(rows)) - np.repeat(np.cumsum(counts) - counts, counts)
+    return columns
 
 
 def check_charge(atoms: Atoms) -> None:
@@ -175,29 +203,51 @@ def check_elements(numbers: np.ndarray, symbols: list[str], subject: str, remedy
         )
 
 
-def _check_finite(numbers: np.ndarray, positions: np.ndarray) -> None:
-    sound = np.abs(positions) < MAX_COORDINATE
-    if not sound.all():
+def _check_finite(numbers: np.ndarray, positions: Tensor) -> None:
+    if not positions.abs().max() < MAX_COORDINATE:
+        frames, atoms = (~(positions.abs() < MAX_COORDINATE).all(2)).nonzero().T.cpu().numpy()
         raise StructureError(
-            f"The position of {name_atoms(numbers, np.flatnonzero(~sound.all(axis=1)))} is NaN or beyond "
-            f"{MAX_COORDINATE:g} Å: check the input; in MD, lower the time step."
+            f"The position of {name_atoms(numbers, atoms[frames == frames[0]])} is NaN or beyond "
+            f"{MAX_COORDINATE:g} Å: check the input; in MD, lower the time step.",
+            int(frames[0]),
         )
 
 
-def _close_pairs(numbers: np.ndarray, neighbours: Neighbours, margin: float) -> np.ndarray:
-    """(P, 2) pairs within their covalent radii plus `margin`, lower index first. Overlaps are refused."""
-    radii = covalent_radii[numbers]
-    near = (neighbours.distances < (radii + radii.max() + margin)[:, None]) & (
-        neighbours.index >= np.arange(len(numbers))[:, None]
-    )
-    first, column = np.nonzero(near)
-    second, distances = neighbours.index[first, column], neighbours.distances[first, column]
-    contact = radii[first] + radii[second]
-    overlaps = np.flatnonzero(distances < OVERLAPPING * contact)
-    if len(overlaps):
-        k = overlaps[0]
+def _without_diagonals(numbers: np.ndarray, bonds: np.ndarray, short: np.ndarray) -> np.ndarray:
+    """Across a small cage, such as bicyclo[1.1.1]pentane, saturated atoms are as close as in a long bond."""
+    crowded = np.bincount(bonds.ravel(), minlength=len(numbers)) > lookup(MOST_BONDS, numbers)
+    diagonal = crowded[bonds].all(axis=1)
+    if diagonal.any():
+        diagonal &= ~np.isin(bonds @ [len(numbers), 1], short @ [len(numbers), 1])
+        diagonal[diagonal] = _shared_partners(len(numbers), bonds, bonds[diagonal]) > 1
+    return bonds[~diagonal]
+
+
+def _shared_partners(count: int, bonds: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """For each pair, the number of atoms that are bonded to both."""
+    graph = coo_array((np.ones(len(bonds)), tuple(bonds.T)), shape=(count, count)).tocsr()
+    graph = graph + graph.T
+    return (graph[pairs[:, 0]] * graph[pairs[:, 1]]).sum(axis=1)
+
+
+def _close_pairs(numbers: np.ndarray, neighbours: Neighbours, margin: float) -> tuple[Tensor, Tensor]:
+    """Pairs within their covalent radii plus `margin`, and their distances less those radii. Overlaps are refused.
+
+    The pairs are (P, 3): the frame, the lower index and the higher one.
+    """
+    index, _, distances = neighbours
+    radii = distances.new_tensor(covalent_radii[numbers])
+    later = index >= torch.arange(len(numbers), device=index.device)[:, None]
+    slots = ((distances < (radii + radii.max() + margin)[:, None]) & later).flatten().nonzero()[:, 0]
+    rows, second, distances = slots // index.shape[2], index.take(slots), distances.take(slots)
+    pairs = torch.stack([rows // len(numbers), rows % len(numbers), second], 1)
+    contact = radii.take(pairs[:, 1]) + radii.take(second)
+    if len(overlaps := (distances < OVERLAPPING * contact).nonzero()):
+        frame, *atoms = pairs[(k := int(overlaps[0]))].tolist()
         raise StructureError(
-            f"Overlapping {name_atoms(numbers, [first[k], second[k]])} are {distances[k]:.2f} Å apart: "
-            "remove duplicates, and check that positions and cell are in Å."
+            f"Overlapping {name_atoms(numbers, atoms)} are {distances[k]:.2f} Å apart: "
+            "remove duplicates, and check that positions and cell are in Å.",
+            frame,
         )
-    return np.column_stack([first, second])[distances < contact + margin]
+    close = (distances < contact + margin).nonzero()[:, 0]
+    return pairs.index_select(0, close), (distances - contact).take(close)

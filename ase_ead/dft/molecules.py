@@ -25,7 +25,7 @@ def solve(atoms: Atoms, *, basis: str = _BASIS, max_cycles: int = 60) -> dft.rks
     if store := scf.mol.nao <= _STORED_FUNCTIONS:
         scf.with_df.build()
     scf._numint = Exchange(store=store)
-    return _converged(scf.run(conv_tol=1e-9, max_cycle=max_cycles, chkfile=None))
+    return converged(scf.run(conv_tol=1e-9, max_cycle=max_cycles, chkfile=None))
 
 
 def wavefunction(scf: dft.rks.RKS) -> Wavefunction:
@@ -42,7 +42,7 @@ def born_charges(scf: dft.rks.RKS) -> np.ndarray:
     def polarised(field: np.ndarray) -> dft.rks.RKS:
         state = scf.copy()
         state.get_hcore = lambda *_: core + np.tensordot(field, position, 1)
-        return _converged(state.run(scf.make_rdm1(), conv_tol_grad=5e-7, conv_check=False))
+        return converged(state.run(scf.make_rdm1(), conv_tol_grad=5e-7, conv_check=False))
 
     fields = _FIELD * np.eye(4, 3, -1)  # none, then along each axis
     states = [polarised(field) for field in fields]
@@ -65,7 +65,7 @@ def _gradients(states: list[dft.rks.RKS], densities: np.ndarray) -> np.ndarray:
     return np.stack(gradients, axis=1) + scf._numint.gradients(scf.mol, scf.grids, scf.xc, densities)
 
 
-def _converged(scf: dft.rks.RKS) -> dft.rks.RKS:
+def converged(scf: dft.rks.RKS) -> dft.rks.RKS:
     if not scf.converged:
         raise DFTError(f"PySCF's SCF did not converge in {scf.max_cycle} cycles: check the structure.")
     return scf

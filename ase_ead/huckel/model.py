@@ -131,8 +131,8 @@ class HuckelModel:
 
     def _require_zero(self, values: Tensor, atoms: Tensor, message: str) -> None:
         """Refuse the first frame in which `values` (F, atoms) do not vanish."""
-        bad = ~(values.abs() < _TOLERANCE).cpu().numpy()
-        if bad.any():
+        if not (values.abs() < _TOLERANCE).all():
+            bad = ~(values.abs() < _TOLERANCE).cpu().numpy()
             frame = int(bad.any(axis=1).argmax())
             raise StructureError(
                 message.format(name_atoms(self._numbers, atoms.cpu().numpy()[bad[frame]])), frame

@@ -67,7 +67,7 @@ def isometry(x: Tensor, full: int, members: Tensor, pairs: Tensor) -> Tensor:
     taken = polar_factor(x[..., :full, :].mT).mT
     if full == x.shape[-2]:
         return taken
-    left = torch.linalg.qr(taken.detach().mT, mode="complete").Q[..., full:]
+    left = torch.linalg.eigh((taken.mT @ taken).detach()).eigenvectors[..., :-full]  # a GPU has no batched QR
     left = left - taken.mT @ (taken @ left)
     return torch.cat([taken, isometry(x[..., full:, :] @ left, 0, members, pairs) @ left.mT], -2)
 

@@ -1,4 +1,4 @@
-"""The network compiled ahead of time by torch, once for each model and machine."""
+"""The network compiled for the CPU ahead of time by torch, once for each model and machine."""
 
 import hashlib
 import logging
@@ -36,13 +36,12 @@ def keep_freed_memory() -> None:
     torch.empty(31 * 2**20, dtype=torch.uint8)
 
 
-def package_path(network: Predictor, periodic: bool, device: torch.device) -> Path:
+def package_path(network: Predictor, periodic: bool) -> Path:
     """Where the cache keeps this network. The name covers all that the machine code depends on."""
     from numpy._core._multiarray_umath import __cpu_features__
 
-    gpu = torch.cuda.get_device_name(device) if device.type == "cuda" else ""
-    machine = torch.__version__, platform.machine(), platform.libc_ver(), __cpu_features__, gpu
-    digest = hashlib.sha256(repr((machine, periodic, str(device), network.network.architecture)).encode())
+    machine = torch.__version__, platform.machine(), platform.libc_ver(), __cpu_features__
+    digest = hashlib.sha256(repr((machine, periodic, network.network.architecture)).encode())
     for source in sorted(Path(__file__).parent.glob("*.py")):
         digest.update(source.read_bytes())
     for tensor in network.state_dict().values():
@@ -50,11 +49,11 @@ def package_path(network: Predictor, periodic: bool, device: torch.device) -> Pa
     return user_cache_path("ase-ead") / f"network-{digest.hexdigest()[:24]}.pt2"
 
 
-def build(network: Predictor, path: Path, periodic: bool, device: torch.device) -> None:
+def build(network: Predictor, path: Path, periodic: bool) -> None:
     """Compile for batches of any size. If that fails, say so and leave the uncompiled network in use."""
     from torch._inductor import aoti_compile_and_package
 
-    graph = Graph._make(field.to(device) for field in _example(periodic))
+    graph = _example(periodic)
     varying = _VARYING if periodic else _VARYING._replace(wavevectors=(0,), wave_weights=(0,))  # type: ignore[arg-type]
     shapes = [dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in (*varying, (0, 1))]
     try:

@@ -1,5 +1,6 @@
 """The EAD network: what DFT adds to the model EAD."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -9,8 +10,9 @@ from torch import Tensor, nn
 from ase_ead.chemistry import VALENCE
 from ase_ead.network import layers
 from ase_ead.network.ewald import smooth_field, smooth_kernel
-from ase_ead.network.graph import CUTOFF, Graph
-from ase_ead.network.layers import Features, Surroundings, gather, harmonics, vector_part
+from ase_ead.network.graph import Graph
+from ase_ead.network.layers import Features, vector_part
+from ase_ead.network.surroundings import Pairs, clebsch_gordan, describe_bonds, describe_pairs, envelope, gather
 
 ELEMENTS = max(VALENCE) + 1
 _FIELD_SCALE = 4.0  # Å³: brings the field of dipoles of order one to order one
@@ -36,7 +38,7 @@ class EADNetwork(nn.Module):
         super().__init__()
         self.architecture = architecture
         channels = architecture.channels
-        self.register_buffer("coupling", (layers.clebsch_gordan() if coupling is None else coupling).float())
+        self.register_buffer("coupling", (clebsch_gordan() if coupling is None else coupling).float())
         self.register_buffer("radii", torch.tensor(covalent_radii[:ELEMENTS], dtype=torch.float32))
         self.elements = nn.Parameter(0.5 * torch.randn(ELEMENTS, channels))
         self.model_input = layers.weight(1, channels)
@@ -57,72 +59,41 @@ class EADNetwork(nn.Module):
         return self.read_out(self.features(graph, model_dipoles), graph, model_dipoles)
 
     def features(self, graph: Graph, model_dipoles: Tensor) -> Features:
-        around = self._surroundings(graph)
-        s, v, t = self.density(around)
+        numbers, incoming, positions, neighbours, vectors, own = (
+            getattr(graph, name).flatten(0, 1)
+            for name in ("numbers", "incoming", "positions", "neighbours", "vectors", "own")
+        )
+        pairs = describe_pairs(neighbours, vectors, self.coupling)
+        bonds = describe_bonds(graph.bonds, incoming, positions, gather(self.radii, numbers), self.coupling)
+        field = self._field(graph, pairs, own)
+        # A neighbour's kind is twice its atomic number, plus 1 within the molecule.
+        s, v, t = self.density(2 * gather(numbers, neighbours) + own.long(), pairs)
         x = [
             s + gather(self.elements, graph.numbers.reshape(-1, 1)),
             v + model_dipoles.reshape(-1, 3, 1) * self.model_input if self.architecture.delta else v,
             t,
         ]
         for convolution, interaction in zip(self.convolutions, self.interactions, strict=True):
-            x = interaction(convolution(x, around))
+            x = interaction(convolution(x, field if isinstance(convolution, layers.DipoleField) else bonds))
         return x
 
     def read_out(self, x: Features, graph: Graph, model_dipoles: Tensor) -> Tensor:
         learned = (x[1] * self.readout.T).sum(-1).view_as(model_dipoles) * (graph.numbers > 0)[..., None]
         return model_dipoles + _OUTPUT_SCALE * learned if self.architecture.delta else _WHOLE_SCALE * learned
 
-    def _surroundings(self, graph: Graph) -> Surroundings:
+    def _field(self, graph: Graph, pairs: Pairs, own: Tensor) -> Callable[[Tensor], Tensor]:
         frames, places = graph.numbers.shape
-        positions, neighbours, vectors, own = (
-            field.flatten(0, 1) for field in (graph.positions, graph.neighbours, graph.vectors, graph.own)
-        )
-        squares = (vectors * vectors).sum(1)
-        distances = torch.where(squares > 0, squares, CUTOFF**2).sqrt()
-        pair_harmonics = harmonics(vectors / distances[:, None], self.coupling)
-
-        ends = gather(positions, graph.bonds)
-        lengths = (ends[1] - ends[0]).norm(dim=-1, keepdim=True)
-        bond_directions = (ends[1] - ends[0]) / lengths
-        bond_harmonics = harmonics(bond_directions.T[None], self.coupling).permute(2, 1, 0)
-        contact = gather(self.radii, gather(graph.numbers.flatten(), graph.bonds)).sum(0)[:, None]
-        stretch = 5 * (lengths - contact)
-        bond_basis = torch.cat([2 * stretch, stretch * stretch, lengths - 1.2, torch.tanh(3 * stretch)], -1)
-
         smooth = smooth_field(graph.positions, graph.wavevectors, graph.wave_weights)
-        near = _short_range_kernel(distances, own, pair_harmonics)
+        near = _short_range_kernel(pairs.distances, own, pairs.harmonics)
         to_vectors = vector_part(self.coupling, layers.DIPOLES)
         present = (graph.numbers > 0)[..., None, None]
 
         def field(dipoles: Tensor) -> Tensor:
             far = smooth(dipoles.reshape(frames, places, 3, -1) * present).flatten(0, 1)
-            products = near @ gather(dipoles.flatten(1), neighbours)
+            products = near @ gather(dipoles.flatten(1), pairs.neighbours)
             return _FIELD_SCALE * (far + (products.flatten(1) @ to_vectors).view_as(dipoles))
 
-        return Surroundings(
-            pair_kinds=2 * gather(graph.numbers.flatten(), neighbours) + own.long(),
-            pair_basis=_pair_basis(distances),
-            pair_harmonics=pair_harmonics,
-            bonds=graph.bonds,
-            incoming=graph.incoming.flatten(0, 1),
-            bond_basis=bond_basis,
-            bond_harmonics=bond_harmonics.contiguous().split(layers.SIZES, 1),
-            bond_coupling=(bond_directions @ self.coupling.flatten(1)).view(-1, 3, 5, 1),
-            field=field,
-        )
-
-
-def _envelope(distances: Tensor) -> Tensor:
-    """Falls from 1 to 0, with zero slope, at the cutoff."""
-    return (1 - (distances / CUTOFF).square().square().square()).square()
-
-
-def _pair_basis(distances: Tensor) -> Tensor:
-    """Gaussians in ln r that fade as 1/r³, as a neighbour's influence does."""
-    centres = torch.linspace(0.1, 1.6, layers.PAIR_BASIS, dtype=distances.dtype, device=distances.device)
-    fade = _envelope(distances) / (1 + (distances / 1.8) ** 3)
-    # The floor keeps the far tails from becoming denormal numbers, which are slow.
-    return torch.exp(-12 * (distances.log()[..., None] - centres).square().clamp(max=1.5)) * fade[..., None]
+        return field
 
 
 def _short_range_kernel(distances: Tensor, own: Tensor, pair_harmonics: Tensor) -> Tensor:
@@ -131,7 +102,7 @@ def _short_range_kernel(distances: Tensor, own: Tensor, pair_harmonics: Tensor) 
     With them it is the field of other molecules' point dipoles, and has none of one's own molecule nearby.
     """
     isotropic, radial = smooth_kernel(distances)
-    envelope, radial = _envelope(distances), radial * distances**2
-    zeroth = -envelope * (isotropic + radial / 3)
-    second = (2 / 3) ** 0.5 * envelope * (3 * (1 - own) / distances**3 - radial)
+    fade, radial = envelope(distances), radial * distances**2
+    zeroth = -fade * (isotropic + radial / 3)
+    second = (2 / 3) ** 0.5 * fade * (3 * (1 - own) / distances**3 - radial)
     return torch.cat([zeroth[:, None], second[:, None] * pair_harmonics[:, 4:]], 1)

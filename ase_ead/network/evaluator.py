@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,12 +18,14 @@ from ase_ead.chemistry.topology import check_elements
 from ase_ead.errors import EADError, StructureError, UnfamiliarChemistry
 from ase_ead.huckel import HuckelModel
 from ase_ead.network import compiled
-from ase_ead.network.graph import CUTOFF, Graph, bond_fields, frame_fields, prepare_frame
+from ase_ead.network.graph import Graph, bond_fields, moving_fields
 from ase_ead.network.model_file import Model
+from ase_ead.network.surroundings import CUTOFF
 from ase_ead.network.uncertainty import Familiarity, Predictor
 
 # The network is fastest on what fits the CPU's cache; the model EAD's small matrices want larger batches.
 _BATCH_ATOMS, _NETWORK_ATOMS = 12800, 1600
+_GPU_ATOMS = 100_000  # they take about 4 GB
 _SKIN = 0.8  # Å
 _COMPILE_AFTER_SECONDS = 60.0  # of uncompiled evaluation: about what compiling takes
 
@@ -34,7 +36,9 @@ class Prediction(NamedTuple):
 
 
 def torch_device(name: str) -> torch.device:
-    """The device of that name, if this machine has it."""
+    """The device of that name, if this machine has it. 'auto' is a GPU if there is one."""
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
     try:
         torch.empty(0, dtype=torch.float64, device=name)
     except (RuntimeError, AssertionError, TypeError) as error:
@@ -61,14 +65,15 @@ class Evaluator:
     ) -> None:
         compiled.keep_freed_memory()
         self.topology = topology
-        self.batch_size = max(1, _BATCH_ATOMS // len(topology.numbers))
         self._device, self._dtype = torch_device(device), dtype
+        on_cpu, count = self._device.type == "cpu", len(topology.numbers)
+        self.batch_size = max(1, (_BATCH_ATOMS if on_cpu else _GPU_ATOMS) // count)
+        self._part_size = max(1, _NETWORK_ATOMS // count) if on_cpu else self.batch_size
         self._network = network_for(model, topology.numbers, self._device, dtype)
         self._huckel = HuckelModel(topology, self._device)
-        search, precision = NeighbourSearch(CUTOFF, _SKIN), torch.finfo(dtype).dtype
-        self._prepare = partial(prepare_frame, topology, search=search, dtype=precision)
+        self._search = NeighbourSearch(CUTOFF, _SKIN, dtype)
         self._bond_fields: dict[int, list[Tensor]] = {}
-        self._compilable = dtype == torch.float32
+        self._compilable = on_cpu and dtype == torch.float32
         self._compiled = compiled.load(self._package) if self._compilable else None
         self._uncompiled_seconds = 0.0
         self._familiarity = Familiarity(topology, model.info.groups)
@@ -82,12 +87,12 @@ class Evaluator:
         if self._compilable and not self._compiled and compiled.has_compiler():
             self._compilable = False
             if not self._package.exists():
-                compiled.build(self._network, self._package, bool(self.topology.pbc.any()), self._device)
+                compiled.build(self._network, self._package, bool(self.topology.pbc.any()))
             self._compiled = compiled.load(self._package)
 
     @cached_property
     def _package(self) -> Path:
-        return compiled.package_path(self._network, bool(self.topology.pbc.any()), self._device)
+        return compiled.package_path(self._network, bool(self.topology.pbc.any()))
 
     def atomic_dipoles(self, positions: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """EADs (F, N, 3) in e·Å, from positions (F, N, 3) and cells (F, 3, 3)."""
@@ -109,14 +114,12 @@ class Evaluator:
 
     def born_charges(self, positions: np.ndarray, cell: np.ndarray) -> np.ndarray:
         """Z[i, a, b] = dM_a / dr_ib of one frame, in e."""
-        frame = self._prepare(positions, cell)
+        whole, cells = self._whole(positions[None], cell[None])
+        graph = self._graph(whole, cells)
         with torch.enable_grad():
-            move = torch.zeros(
-                1, *positions.shape, dtype=torch.float64, device=self._device, requires_grad=True
-            )
-            model_dipoles = self._huckel.atomic_dipoles(torch.from_numpy(frame[0]).to(self._device) + move)
-            graph = self._graph([frame]).displaced(move.to(self._dtype))
-            results = self._network(graph, model_dipoles.to(self._dtype))[0]
+            move = torch.zeros_like(whole, requires_grad=True)
+            model_dipoles = self._huckel.atomic_dipoles(whole + move)
+            results = self._network(graph.displaced(move.to(self._dtype)), model_dipoles.to(self._dtype))[0]
             dipole = results[:, :3].sum(0)
             rows = [torch.autograd.grad(component, move, retain_graph=True)[0][0] for component in dipole]
         self._check_familiarity(results[:, 3].detach().cpu().numpy())
@@ -131,23 +134,23 @@ class Evaluator:
             warnings.warn(" ".join([*doubts, remedy]), UnfamiliarChemistry, stacklevel=2)
 
     def _batch(self, positions: np.ndarray, cells: np.ndarray) -> Tensor:
-        frames = []
-        for index, frame in enumerate(zip(positions, cells, strict=True)):
-            with _frames_from(index):
-                frames.append(self._prepare(*frame))
-        whole = torch.from_numpy(np.stack([frame[0] for frame in frames])).to(self._device)
+        whole, cells = self._whole(positions, cells)
+        parts, graphs = [slice(k, k + self._part_size) for k in range(0, len(whole), self._part_size)], []
+        for part in parts:
+            with _frames_from(part.start):
+                graphs.append(self._graph(whole[part], cells[part]))
         model_dipoles = self._huckel.atomic_dipoles(whole).to(self._dtype)
         network = self._compiled or self._network
-        size = max(1, _NETWORK_ATOMS // positions.shape[1]) if self._device.type == "cpu" else len(frames)
-        parts = (slice(start, start + size) for start in range(0, len(frames), size))
-        return torch.cat([network(self._graph(frames[part]), model_dipoles[part]) for part in parts])
+        return torch.cat([network(graph, model_dipoles[part]) for graph, part in zip(graphs, parts, strict=True)])
 
-    def _graph(self, frames: list[tuple[np.ndarray, ...]]) -> Graph:
-        if len(frames) not in self._bond_fields:
-            fields = bond_fields([self.topology] * len(frames))
-            self._bond_fields[len(frames)] = [field.to(self._device) for field in fields]
-        moving = (field.to(self._device) for field in frame_fields(frames, self._dtype))
-        return Graph(*self._bond_fields[len(frames)], *moving)
+    def _whole(self, positions: np.ndarray, cells: np.ndarray) -> tuple[Tensor, np.ndarray]:
+        return self.topology.whole_frames(torch.tensor(np.ascontiguousarray(positions, float), device=self._device), cells)
+
+    def _graph(self, whole: Tensor, cells: np.ndarray) -> Graph:
+        if len(whole) not in self._bond_fields:
+            fields = bond_fields([self.topology] * len(whole))
+            self._bond_fields[len(whole)] = [field.to(self._device) for field in fields]
+        return Graph(*self._bond_fields[len(whole)], *moving_fields(self.topology, whole, cells, self._search))
 
 
 @contextmanager

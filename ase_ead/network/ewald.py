@@ -20,48 +20,47 @@ MAX_WAVES_TIMES_ATOMS = 2e8
 _VACUUM = 40.0  # Å between the images of a slab or wire
 
 
-def reciprocal_lattice(
-    positions: np.ndarray, cell: np.ndarray, pbc: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Wavevectors (W, 3) of half the reciprocal lattice, and their weights 8π exp(−k²σ²/2) / (V k²).
+def reciprocal_lattice(positions: Tensor, cells: np.ndarray, pbc: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Wavevectors (F, W, 3) of half the reciprocal lattice, and their weights 8π exp(−k²σ²/2) / (V k²).
 
-    A slab or wire is repeated behind vacuum. Vanishing wavevectors along the open directions then restore
-    its depolarising field (Yeh and Berkowitz's correction).
+    If the cells are all the same, F is 1. A slab or wire is repeated behind vacuum. Vanishing wavevectors along
+    the open directions then restore its depolarising field (Yeh and Berkowitz's correction).
     """
     if not pbc.any():
-        return np.zeros((0, 3)), np.zeros(0)
+        return np.zeros((1, 0, 3)), np.zeros((1, 0))
     if not pbc.all():
-        across = (positions - positions.mean(axis=0)) @ cell[~pbc].T
-        cell = np.where(pbc[:, None], cell, cell * (2 * np.linalg.norm(across, axis=1).max() + _VACUUM))
-    volume = abs(np.linalg.det(cell))
-    if (
-        volume > MAX_VOLUME
-        or len(positions) * volume * MAX_WAVENUMBER**3 / (12 * pi**2) > MAX_WAVES_TIMES_ATOMS
-    ):
+        across = (positions - positions.mean(1, keepdim=True)) @ positions.new_tensor(cells[:, ~pbc]).mT
+        widths = 2 * across.norm(dim=2).amax(1).cpu().numpy() + _VACUUM
+        cells = np.where(pbc[:, None], cells, cells * widths[:, None, None])
+    cells = cells[:1] if (cells == cells[0]).all() else cells
+    volumes = np.abs(np.linalg.det(cells))
+    most = min(MAX_VOLUME, MAX_WAVES_TIMES_ATOMS * 12 * pi**2 / (positions.shape[1] * MAX_WAVENUMBER**3))
+    if volumes.max() > most:
         raise StructureError(
-            f"A cell of {volume:.3g} Å³ is over the limit of the long-range sum for this many atoms: "
-            "remove vacuum, or set pbc=False for a molecule or cluster."
+            f"A cell of {volumes.max():.3g} Å³ is over the limit of the long-range sum for this many atoms: "
+            "remove vacuum, or set pbc=False for a molecule or cluster.",
+            int(volumes.argmax()),
         )
-    return _waves(cell.tobytes(), tuple(pbc))
+    return _waves(cells.tobytes(), tuple(pbc))
 
 
 @lru_cache(maxsize=4)
 def _waves(cell_bytes: bytes, pbc: tuple[bool, ...]) -> tuple[np.ndarray, np.ndarray]:
-    cell = np.frombuffer(cell_bytes).reshape(3, 3)
-    volume = abs(np.linalg.det(cell))
-    reach = (MAX_WAVENUMBER * np.linalg.norm(cell, axis=1) / (2 * pi)).astype(int)
+    cells = np.frombuffer(cell_bytes).reshape(-1, 3, 3)
+    volumes = np.abs(np.linalg.det(cells))[:, None]
+    reach = (MAX_WAVENUMBER * np.linalg.norm(cells, axis=2).max(axis=0) / (2 * pi)).astype(int)
     indices = np.indices(2 * reach + 1).reshape(3, -1).T - reach
-    waves = indices[len(indices) // 2 + 1 :] @ (2 * pi * np.linalg.inv(cell).T)
-    waves = waves[np.linalg.norm(waves, axis=1) < MAX_WAVENUMBER]
-    squares = (waves * waves).sum(axis=1)
+    waves = indices[len(indices) // 2 + 1 :].astype(float) @ (2 * pi * np.linalg.inv(cells).mT)
+    squares = np.einsum("fwx,fwx->fw", waves, waves)
+    within = squares.min(axis=0) < MAX_WAVENUMBER**2
+    waves, squares = waves[:, within], squares[:, within]
     # The taper keeps the field continuous when a changing cell moves a wavevector past the limit.
-    taper = np.minimum(1, 10 * (1 - squares / MAX_WAVENUMBER**2))
-    weights = 8 * pi / volume * np.exp(-squares * SMEARING**2 / 2) / squares * taper
-    normals = cell[~np.array(pbc)]
-    normals = 1e-5 * normals / np.linalg.norm(normals, axis=1, keepdims=True)
-    return np.vstack([waves, normals]), np.append(
-        weights, [4e10 * pi / volume / len(normals) for _ in normals]
-    )
+    taper = np.clip(10 * (1 - squares / MAX_WAVENUMBER**2), 0, 1)
+    weights = 8 * pi / volumes * np.exp(-squares * SMEARING**2 / 2) / squares * taper
+    normals = cells[:, ~np.array(pbc)]
+    normals = 1e-5 * normals / np.linalg.norm(normals, axis=2, keepdims=True)
+    shares = np.repeat(4e10 * pi / volumes, normals.shape[1], axis=1) / max(1, normals.shape[1])
+    return np.hstack([waves, normals]), np.hstack([weights, shares])
 
 
 def smooth_field(positions: Tensor, wavevectors: Tensor, weights: Tensor) -> Callable[[Tensor], Tensor]:

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from ase_ead.chemistry import NeighbourSearch, Topology
+from ase_ead.chemistry.neighbours import stack
 from ase_ead.errors import StructureError
 from ase_ead.network.ewald import reciprocal_lattice
 
-CUTOFF = 5.0  # Å
 MAX_ATOMS = 10_000
-_IMAGE_CODE = np.array([1.0, 1e3, 1e6])
+_IMAGE_CODE = np.array([1.0, 1e2, 1e4])
 
 
 class Graph(NamedTuple):
@@ -39,27 +39,24 @@ class Graph(NamedTuple):
         return self._replace(positions=self.positions + displacements, vectors=self.vectors + change * filled)
 
 
-def prepare_frame(
-    topology: Topology,
-    positions: np.ndarray,
-    cell: np.ndarray,
-    search: NeighbourSearch | None = None,
-    dtype: str = "float32",
-) -> tuple[np.ndarray, ...]:
-    """Check a frame and return its fields of `Graph`, from `positions` on."""
-    if len(positions) > MAX_ATOMS:
-        raise StructureError(f"{len(positions)} atoms are over the limit of {MAX_ATOMS}: use a smaller cell.")
-    whole, cell = topology.make_whole(positions, cell)
-    neighbours = (search or NeighbourSearch(CUTOFF))(whole, cell, topology.pbc)
-    topology.check_contacts(neighbours)
-    own = topology.molecules[neighbours.index] == topology.molecules[:, None]
-    if topology.pbc.any():
-        # Along this axis, each lattice vector is a different whole number.
-        axis = np.linalg.inv(cell) @ _IMAGE_CODE
-        along = whole @ axis
-        own &= np.abs(along[neighbours.index] - along[:, None] - neighbours.vectors @ axis) < 0.5
-    vectors = neighbours.vectors.transpose(0, 2, 1).astype(dtype, order="C")
-    return whole, neighbours.index.clip(min=0), vectors, own, *reciprocal_lattice(whole, cell, topology.pbc)
+def moving_fields(
+    topology: Topology, whole: Tensor, cells: np.ndarray, search: NeighbourSearch
+) -> tuple[Tensor, ...]:
+    """Check frames from `Topology.whole_frames`, and return their fields of `Graph` from `positions` on."""
+    frames, count, _ = whole.shape
+    if count > MAX_ATOMS:
+        raise StructureError(f"{count} atoms are over the limit of {MAX_ATOMS}: use a smaller cell.")
+    found = search(whole, cells, topology.pbc)
+    topology.check_contacts(found)
+    index = found.index.clamp(min=0) + count * torch.arange(frames, device=whole.device)[:, None, None]
+    # Atoms of one molecule have one mark, and each lattice vector adds a different whole number to it.
+    axes = whole.new_tensor((np.linalg.inv(cells) * topology.pbc) @ _IMAGE_CODE)[..., None]
+    marks = whole @ axes + whole.new_tensor(1e7 * topology.molecules[:, None])
+    crossed = (found.vectors * axes[:, None].to(found.vectors)).sum(2)
+    own = ((marks.take(index) - marks).to(crossed) - crossed).abs() < 0.5
+    waves = (whole.new_tensor(part).expand(frames, *part.shape[1:]) for part in reciprocal_lattice(whole, cells, topology.pbc))
+    positions, own, wavevectors, weights = (part.to(crossed).contiguous() for part in (whole, own, *waves))
+    return positions, index, found.vectors, own, wavevectors, weights
 
 
 def bond_fields(topologies: Sequence[Topology]) -> tuple[Tensor, ...]:
@@ -72,20 +69,3 @@ def bond_fields(topologies: Sequence[Topology]) -> tuple[Tensor, ...]:
     return stack([topology.numbers for topology in topologies], torch.int64), bonds, incoming
 
 
-def frame_fields(frames: Sequence[tuple[np.ndarray, ...]], dtype: torch.dtype) -> tuple[Tensor, ...]:
-    """The other fields of `Graph`, from the results of `prepare_frame`."""
-    positions, indices, *rest = zip(*frames, strict=True)
-    neighbours = stack(indices, torch.int64)
-    neighbours += neighbours.shape[1] * torch.arange(len(frames))[:, None, None]
-    return stack(positions, dtype), neighbours, *(stack(arrays, dtype) for arrays in rest)
-
-
-def stack(arrays: Sequence[np.ndarray], dtype: torch.dtype, fill: int = 0) -> Tensor:
-    """Stack arrays, padding each axis to its largest size."""
-    stacked = torch.empty(len(arrays), *map(max, zip(*(a.shape for a in arrays), strict=True)), dtype=dtype)
-    view = stacked.numpy()
-    if any(array.shape != view.shape[1:] for array in arrays):
-        view.fill(fill)
-    for target, array in zip(view, arrays, strict=True):
-        target[tuple(map(slice, array.shape))] = array
-    return stacked

@@ -1,63 +1,22 @@
 """Equivariant layers. Features are scalars, vectors and rank-2 tensors in e3nn's basis: (atoms, 2ℓ+1, channels)."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
+from ase_ead.network.surroundings import BOND_BASIS, PAIR_BASIS, SIZES, Bonds, Pairs, gather
+
 Features = Sequence[Tensor]
-SIZES = (1, 3, 5)
-PAIR_BASIS, BOND_BASIS = 8, 4
 DENSITIES = 4  # learned mixtures of the kinds of neighbour, at each radius
 DIPOLES = 4  # learned dipoles whose field reaches everywhere
-
-
-class Surroundings(NamedTuple):
-    """The geometry of A atoms with K neighbour slots and E directed bonds, shared by all layers."""
-
-    pair_kinds: Tensor  # (A, K) twice the neighbour's atomic number, plus 1 within the molecule
-    pair_basis: Tensor  # (A, K, PAIR_BASIS), zero in empty slots
-    pair_harmonics: Tensor  # (A, 9, K)
-    bonds: Tensor  # (2, E)
-    incoming: Tensor  # (A, 4)
-    bond_basis: Tensor  # (E, BOND_BASIS)
-    bond_harmonics: Features  # (E, 2ℓ+1, 1)
-    bond_coupling: Tensor  # (E, 3, 5, 1): the product with the bond's direction, between ℓ = 1 and ℓ = 2
-    field: Callable[[Tensor], Tensor]  # dipoles (A, 3, DIPOLES) -> their field at other molecules
-
-
-def clebsch_gordan() -> Tensor:
-    """e3nn's coupling of two vectors to ℓ = 2, as an orthonormal (3, 3, 5) table.
-
-    Model files store it: their weights mean nothing in another basis, and loading one need not import e3nn.
-    """
-    from e3nn import o3
-
-    return o3.wigner_3j(1, 1, 2, dtype=torch.float64) * 5**0.5
-
-
-def harmonics(directions: Tensor, coupling: Tensor) -> Tensor:
-    """Spherical harmonics up to ℓ = 2, each of norm 1: (A, 3, K) -> (A, 9, K)."""
-    x, y, z = directions[:, :, None].unbind(1)
-    c = 1.5**0.5 * coupling[..., None]
-    second = (
-        x * (c[0, 0] * x + 2 * c[0, 1] * y + 2 * c[0, 2] * z)
-        + y * (c[1, 1] * y + 2 * c[1, 2] * z)
-        + c[2, 2] * z * z
-    )
-    return torch.cat([torch.ones_like(directions[:, :1]), directions, second], 1)
 
 
 def vector_part(coupling: Tensor, channels: int) -> Tensor:
     """The matrix that takes products of ℓ = 0 and ℓ = 2 with vectors, (6, 3, C) flattened, to vectors (3, C)."""
     paths = torch.cat([torch.eye(3).to(coupling)[None], coupling.permute(2, 1, 0)]).flatten(0, 1)
     return torch.kron(paths, torch.eye(channels).to(coupling))
-
-
-def gather(values: Tensor, index: Tensor) -> Tensor:
-    return values.index_select(0, index.flatten()).unflatten(0, index.shape)
 
 
 def weight(inputs: int, outputs: int, gain: float = 1.0) -> nn.Parameter:
@@ -117,18 +76,18 @@ class BondConvolution(nn.Module):
         self.gates = Gates(6 * channels + BOND_BASIS, hidden, 7, channels)
         self.mix = Linear([channels] * 3, channels, 0.5)
 
-    def forward(self, x: Features, around: Surroundings) -> Features:
-        y, coupling = around.bond_harmonics, around.bond_coupling
-        receiver, sender = ([gather(part, end) for part in x] for end in around.bonds)
+    def forward(self, x: Features, bonds: Bonds) -> Features:
+        y, coupling = bonds.harmonics, bonds.coupling
+        receiver, sender = ([gather(part, end) for part in x] for end in bonds.ends)
         along = [(part * harmonic).sum(1) for part, harmonic in zip(receiver + sender, [*y, *y], strict=True)]
-        g = self.gates([*along, around.bond_basis])
+        g = self.gates([*along, bonds.basis])
         messages = [
             g[0],
             g[1] * y[1] + g[2] * sender[1] + g[3] * (coupling * sender[2][:, None]).sum(2),
             g[4] * y[2] + g[5] * sender[2] + g[6] * (coupling * sender[1][:, :, None]).sum(1),
         ]
-        used = (around.incoming >= 0)[..., None, None]
-        sums = [(gather(message, around.incoming.clamp(min=0)) * used).sum(1) for message in messages]
+        used = (bonds.incoming >= 0)[..., None, None]
+        sums = [(gather(message, bonds.incoming.clamp(min=0)) * used).sum(1) for message in messages]
         return [old + new for old, new in zip(x, self.mix(sums), strict=True)]
 
 
@@ -140,12 +99,29 @@ class DensityConvolution(nn.Module):
         self.kinds = nn.Parameter(0.35 * torch.randn(kinds, DENSITIES * PAIR_BASIS))
         self.mix = Linear([DENSITIES * PAIR_BASIS] * 3, channels)
 
-    def forward(self, around: Surroundings) -> Features:
-        radial = (
-            gather(self.kinds, around.pair_kinds).unflatten(2, (DENSITIES, -1))
-            * around.pair_basis[:, :, None]
-        )
-        return self.mix((around.pair_harmonics @ radial.flatten(2)).split(SIZES, 1))
+    def forward(self, kinds: Tensor, pairs: Pairs) -> Features:
+        return self.mix(_densities(gather(self.kinds, kinds), pairs))
+
+
+class PairConvolution(nn.Module):
+    """The same sum with the neighbours' features for their kinds. One density sees which way they point."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.sources = Linear([channels], (DENSITIES - 1) * PAIR_BASIS)
+        self.pointers = weight(channels, PAIR_BASIS)
+        self.mix = Linear([DENSITIES * PAIR_BASIS] * 3, channels, 0.5)
+
+    def forward(self, x: Features, pairs: Pairs) -> Features:
+        pointing = (gather(x[1] @ self.pointers, pairs.neighbours) * pairs.harmonics[:, 1:4].mT[..., None]).sum(2)
+        weights = torch.cat([gather(self.sources(x[:1])[0][:, 0], pairs.neighbours), pointing], -1)
+        return [old + new for old, new in zip(x, self.mix(_densities(weights, pairs)), strict=True)]
+
+
+def _densities(weights: Tensor, pairs: Pairs) -> Features:
+    """From each neighbour's weights (A, K, DENSITIES · PAIR_BASIS)."""
+    radial = weights.unflatten(2, (DENSITIES, -1)) * pairs.basis[:, :, None]
+    return (pairs.harmonics @ radial.flatten(2)).split(SIZES, 1)
 
 
 class DipoleField(nn.Module):
@@ -155,5 +131,6 @@ class DipoleField(nn.Module):
         super().__init__()
         self.dipoles, self.response = weight(channels, DIPOLES), weight(DIPOLES, channels, 0.5)
 
-    def forward(self, x: Features, around: Surroundings) -> Features:
-        return [x[0], x[1] + around.field(x[1] @ self.dipoles) @ self.response, x[2]]
+    def forward(self, x: Features, field: Callable[[Tensor], Tensor]) -> Features:
+        """`field` takes dipoles (A, 3, DIPOLES) to their field at other molecules."""
+        return [x[0], x[1] + field(x[1] @ self.dipoles) @ self.response, x[2]]

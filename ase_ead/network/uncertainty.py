@@ -14,7 +14,8 @@ from ase_ead.chemistry import Topology
 from ase_ead.chemistry.electrons import C
 from ase_ead.network.eadnn import ELEMENTS, EADNetwork
 from ase_ead.network.graph import Graph
-from ase_ead.network.layers import Features, gather, weight
+from ase_ead.network.layers import Features, weight
+from ase_ead.network.surroundings import gather
 
 REFERENCE_ATOMS = 380  # the size of the paper's cells
 # The estimated error in e·Å, scaled to that size, from which a molecule is named. Common solvents reach 0.35.

@@ -13,12 +13,14 @@ from ase import Atoms
 from ase.units import Bohr, Debye
 from torch import Tensor
 
-from ase_ead.chemistry import Topology, reduce_cell
+from ase_ead.chemistry import NeighbourSearch, Topology, reduce_cell
+from ase_ead.chemistry.neighbours import stack
 from ase_ead.dft.labels import BEC_KEY, EAD_KEY, LABEL_FORMAT, structure_key
 from ase_ead.errors import EADError, UnfamiliarChemistry
 from ase_ead.huckel import GAUGE, HuckelModel
 from ase_ead.network import Evaluator, load_model
-from ase_ead.network.graph import Graph, bond_fields, frame_fields, prepare_frame, stack
+from ase_ead.network.graph import Graph, bond_fields, moving_fields
+from ase_ead.network.surroundings import CUTOFF
 from ase_ead.structures import read_structures
 
 UNITS = {"eA": 1.0, "ebohr": Bohr, "debye": Debye}
@@ -47,7 +49,7 @@ class Example:
     smiles: list[str]
     level: str
     topology: Topology
-    frame: tuple[np.ndarray, ...]  # from `prepare_frame`
+    frame: tuple[np.ndarray, ...]  # from `moving_fields`
     model_dipoles: np.ndarray  # (N, 3)
     atomic_dipoles: np.ndarray | None  # (N, 3)
     dipole: np.ndarray  # (3,)
@@ -90,7 +92,11 @@ def read_examples(paths: Sequence[str | Path], keys: LabelKeys | None = None) ->
 def collate(examples: Sequence[Example], device: torch.device) -> Batch:
     """Frames that all have a cell, or all have none, as one batch."""
     topologies = [example.topology for example in examples]
-    fields = *bond_fields(topologies), *frame_fields([example.frame for example in examples], torch.float32)
+    positions, indices, *rest = zip(*(example.frame for example in examples), strict=True)
+    neighbours = stack(indices, torch.int64)
+    neighbours += neighbours.shape[1] * torch.arange(len(examples))[:, None, None]
+    padded = [stack(arrays, torch.float32) for arrays in (positions, *rest)]
+    fields = *bond_fields(topologies), padded[0], neighbours, *padded[1:]
     atomic = [np.zeros((len(e), 3)) if e.atomic_dipoles is None else e.atomic_dipoles for e in examples]
     borns = [example.born for example in examples if example.born]
 
@@ -115,8 +121,9 @@ def _example(atoms: Atoms, keys: LabelKeys) -> Example:
                 f"Its {field} is {atoms.info[field]}, not {known}: upgrade ase-ead, or label it again."
             )
     topology = Topology.from_atoms(atoms)
-    frame = prepare_frame(topology, atoms.positions, atoms.cell.array)
-    huckel, whole = HuckelModel(topology), torch.from_numpy(frame[0])[None]
+    whole, cells = topology.whole_frames(torch.tensor(atoms.positions)[None], atoms.cell.array[None])
+    frame = [field[0].numpy() for field in moving_fields(topology, whole, cells, NeighbourSearch(CUTOFF))]
+    huckel = HuckelModel(topology)
     model_dipoles = huckel.atomic_dipoles(whole)[0].numpy()
     atomic, dipole = _labels(atoms, keys)
     has_born = BEC_KEY in atoms.arrays and "label_format" in atoms.info  # others' layouts are not known

@@ -1,31 +1,26 @@
-"""The training loop. It is a function of its settings and data, so a resumed run equals an unbroken one."""
+"""Training the EAD network: its settings and its batches."""
 
 import hashlib
-import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from ase_ead.errors import EADError
-from ase_ead.network.compiled import keep_freed_memory
 from ase_ead.network.eadnn import Architecture, EADNetwork
-from ase_ead.network.model_file import read_tensors, write_tensors
-from ase_ead.training.dataset import Example, collate
+from ase_ead.training.dataset import Batch, Example, collate
+from ase_ead.training.descent import Schedule, descend
 from ase_ead.training.loss import Weights, dipole_loss
-from ase_ead.training.soap import Soap
 
-_CHECKPOINT_SECONDS = 30
-_WARM_UP = 0.03  # of the run
 _BORN_ATOM = 3  # an atom with Born charges fills a batch as much as so many others
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class Settings(Schedule):
     epochs: int = 200
     batch_atoms: int = 250
     learning_rate: float = 5e-3
@@ -34,17 +29,12 @@ class Settings:
     atomic_weight: float = 1.0
     molecular_weight: float = 2.0
     born_weight: float = 0.3
-    seed: int = 0
     architecture: Architecture = field(default_factory=Architecture)
 
     def __post_init__(self) -> None:
-        weights = self.weights
-        if min(self.epochs, self.batch_atoms) < 1 or self.seed < 0 or not (min(weights) >= 0 < sum(weights)):
-            raise EADError(
-                "Epochs and batch size must be positive, the seed and the loss weights not negative."
-            )
-        if not 0 < self.learning_rate < 1:
-            raise EADError(f"The learning rate is {self.learning_rate:g}: give one between 0 and 1.")
+        super().__post_init__()
+        if not min(self.weights) >= 0 < sum(self.weights):
+            raise EADError("The loss weights must not be negative, and one must be positive.")
 
     @property
     def weights(self) -> Weights:
@@ -61,45 +51,30 @@ def fit(
     start: EADNetwork | None = None,
     overwrite: bool = False,
 ) -> EADNetwork:
-    """Train a network, going on from `checkpoint` if it exists. `progress` gets each epoch's number and loss.
-
-    `start` is a network to begin from, in place of random weights.
-    The checkpoint of another job is refused, or with `overwrite` replaced.
-    """
-    keep_freed_memory()
+    """Train a network with `descend`. `start` is one to begin from, in place of random weights."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
         network = deepcopy(start) if start else EADNetwork(settings.architecture)
-    network.to(device, torch.float32).requires_grad_(True)
-    optimiser = Soap(network.parameters(), settings.weight_decay)
-    state = network.state_dict() | optimiser.state
-    job = {"settings": asdict(settings), "labels": _digest(examples, start)}
-    try:
-        first_epoch, first_batch = _resume(checkpoint, job, state) if checkpoint.exists() else (0, 0)
-    except EADError:
-        if not overwrite:
-            raise
-        first_epoch, first_batch = 0, 0
+    lesson = _DipoleLesson(examples, settings, _digest(examples, start))
+    descend(network, lesson, settings, checkpoint, device, progress, overwrite)
+    return network
 
-    saved = time.monotonic()
-    for epoch in range(first_epoch, settings.epochs):
-        batches = _batches(examples, settings.batch_atoms, np.random.default_rng([settings.seed, epoch]))
-        losses = []
-        for index in range(first_batch if epoch == first_epoch else 0, len(batches)):
-            if time.monotonic() - saved > _CHECKPOINT_SECONDS:
-                write_tensors(checkpoint, "checkpoint", state, {"job": job, "next": [epoch, index]})
-                saved = time.monotonic()
-            batch = collate(batches[index], device)
-            loss = dipole_loss(network, batch, settings.weights)
-            network.zero_grad()
-            loss.backward()
-            if not torch.nn.utils.clip_grad_norm_(network.parameters(), 0.3).isfinite():
-                raise EADError(f"Training diverged in epoch {epoch + 1}: lower the learning rate.")
-            done = (epoch + (index + 0.5) / len(batches)) / settings.epochs
-            optimiser.step(settings.learning_rate * min(done / _WARM_UP, 1 - done))
-            losses.append(loss.item())
-        progress(epoch + 1, float(np.mean(losses)))
-    return network.requires_grad_(False).cpu()
+
+@dataclass
+class _DipoleLesson:
+    examples: Sequence[Example]
+    settings: Settings
+    digest: str
+    one_shape: bool = False
+
+    def batches(self, rng: np.random.Generator) -> list[list[Example]]:
+        return _batches(self.examples, self.settings.batch_atoms, rng)
+
+    def collate(self, batch: list[Example]) -> Batch:
+        return collate(batch, torch.device("cpu"))
+
+    def loss(self, network: EADNetwork, tensors: Batch) -> torch.Tensor:
+        return dipole_loss(network, tensors, self.settings.weights)
 
 
 def _batches(examples: Sequence[Example], atoms: int, rng: np.random.Generator) -> list[list[Example]]:
@@ -116,21 +91,6 @@ def _batches(examples: Sequence[Example], atoms: int, rng: np.random.Generator) 
         count = int(np.clip(round(size / atoms), 1, len(group)))
         batches += [group[start::count] for start in range(count)]
     return [batches[index] for index in rng.permutation(len(batches))]
-
-
-def _resume(checkpoint: Path, job: dict, state: dict[str, torch.Tensor]) -> tuple[int, int]:
-    tensors, description, _ = read_tensors(checkpoint, "checkpoint")
-    saved = description["job"]
-    architecture = Architecture(**saved["settings"]["architecture"])
-    saved["settings"] = asdict(Settings(**saved["settings"] | {"architecture": architecture}))
-    if changed := [name for name in job if saved[name] != job[name]]:
-        raise EADError(
-            f"{checkpoint} belongs to a run with other {' and '.join(changed)}: repeat that run's command, "
-            "choose another --out, or start again with --overwrite."
-        )
-    for name, tensor in state.items():
-        tensor.copy_(tensors[name])
-    return tuple(description["next"])
 
 
 def _digest(examples: Sequence[Example], start: EADNetwork | None) -> str:
