@@ -6,29 +6,40 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+import torch
 from ase import Atoms
 from ase.calculators.calculator import BaseCalculator, PropertyNotImplementedError
 from ase.outputs import Properties
 
+from ase_ead.bonds import BondEnergies, BondEvaluator
 from ase_ead.chemistry import Topology
-from ase_ead.chemistry.topology import check_charge
+from ase_ead.chemistry.topology import BondWatch, check_charge
 from ase_ead.errors import EADError, StructureError
 from ase_ead.network import Evaluator, load_model
 from ase_ead.network.evaluator import torch_device
 
 Result = TypeVar("Result")
 _BORN = "born_effective_charges"
+_REMADE = ("atoms", "_topology", "_evaluator", "_watch", "_bond_evaluator")
 _PASSED_THROUGH = ("energy", "free_energy", "energies", "forces", "stress", "stresses")
 
 
 class EADCalculator(BaseCalculator):
     """Dipoles in e·Å, pointing from negative to positive charge, and Born charges in e.
 
-    `model` is a file from `ase-ead train`, by default the bundled one. `forces` is any ASE calculator:
-    its energy, forces and stress are passed through, and the dipole is evaluated only when asked for.
+    `model` is a file from `ase-ead train` and `bond_model` one from `train-bonds`, by default the bundled ones.
+    `forces` is any ASE calculator: its energy, forces and stress are passed through, and the dipole is evaluated
+    only when asked for.
     """
 
-    def __init__(self, model: str | Path | None = None, *, device: str = "cpu", forces: Any = None) -> None:
+    def __init__(
+        self,
+        model: str | Path | None = None,
+        *,
+        device: str = "cpu",
+        forces: Any = None,
+        bond_model: str | Path | None = None,
+    ) -> None:
         super().__init__()
         torch_device(device)
         self.model, self.device, self.forces = load_model(model), device, forces
@@ -38,7 +49,11 @@ class EADCalculator(BaseCalculator):
             _BORN,
             *(name for name in _PASSED_THROUGH if name in offered),
         ]
+        self.bond_model = bond_model
+        self._topology: Topology | None = None
         self._evaluator: Evaluator | None = None
+        self._watch: BondWatch | None = None
+        self._bond_evaluator: BondEvaluator | None = None
         # ASE's consumers of `results` fail on names that they do not know, and extxyz on Born charges.
         self._extras: dict[str, np.ndarray] = {}
 
@@ -65,14 +80,25 @@ class EADCalculator(BaseCalculator):
         """(N, 3, 3) with Z[i, a, b] = dM_a / dr_ib."""
         return self.get_property(_BORN, atoms)
 
+    def get_bond_energies(self, atoms: Atoms | None = None) -> BondEnergies:
+        """`pairs` (B, 2), `energies` (B,) in eV and positive when bound, and `lengths` (B,)."""
+        atoms = self._given(atoms)
+        check_charge(atoms)
+        evaluator = self._bond_evaluator = self._bond_evaluator or BondEvaluator(self.bond_model, self.device)
+
+        def whole(topology: Topology) -> tuple[Topology, np.ndarray]:
+            if not self._watch or self._watch.topology is not topology:
+                self._watch = BondWatch(topology)
+            positions = torch.tensor(np.ascontiguousarray(atoms.positions))[None]
+            return topology, self._watch.whole_frames(positions, atoms.cell.array[None])[0].numpy()
+
+        return evaluator.of_frame(*self._with_topology(atoms, whole))
+
     def get_property(self, name: str, atoms: Atoms | None = None, allow_calculation: bool = True) -> Any:
         if name not in self.implemented_properties:
             hint = ": pass a calculator that has it as forces=" if name in _PASSED_THROUGH else ""
             raise PropertyNotImplementedError(f"EADCalculator has no {name}{hint}.")
-        if atoms is None and self.atoms is None:
-            raise EADError("The calculator has not seen any atoms yet: pass them to this method.")
-        atoms = self.atoms if atoms is None else atoms
-        self._move_to(atoms)
+        atoms = self._given(atoms)
         store = self._extras if name == _BORN else self.results
         if name not in _PASSED_THROUGH and allow_calculation:
             check_charge(atoms)  # `atoms.info` is not part of the state that ASE compares
@@ -93,12 +119,16 @@ class EADCalculator(BaseCalculator):
 
     def __getstate__(self) -> dict[str, Any]:
         """For copies and other processes: the evaluator holds machine code, and is made again."""
-        return self.__dict__ | {"_evaluator": None, "atoms": None, "results": {}, "_extras": {}}
+        return self.__dict__ | dict.fromkeys(_REMADE) | {"results": {}, "_extras": {}}
 
-    def _move_to(self, atoms: Atoms) -> None:
-        """Forget the results if the atoms have changed."""
+    def _given(self, atoms: Atoms | None) -> Atoms:
+        """These atoms, or else the last ones. If they have changed, the results are forgotten."""
+        if atoms is None and self.atoms is None:
+            raise EADError("The calculator has not seen any atoms yet: pass them to this method.")
+        atoms = self.atoms if atoms is None else atoms
         if self.check_state(atoms):
             self.atoms, self.results, self._extras = atoms.copy(), {}, {}
+        return atoms
 
     def _compute(self, name: str, atoms: Atoms) -> None:
         cell = atoms.cell.array
@@ -116,20 +146,23 @@ class EADCalculator(BaseCalculator):
                 self.results[other] = copy(self.forces.results[other])
 
     def _evaluate(self, atoms: Atoms, task: Callable[[Evaluator], Result]) -> Result:
+        def with_evaluator(topology: Topology) -> Result:
+            if not self._evaluator or self._evaluator.topology is not topology:
+                self._evaluator = Evaluator(self.model, topology, self.device)
+            return task(self._evaluator)
+
+        return self._with_topology(atoms, with_evaluator)
+
+    def _with_topology(self, atoms: Atoms, task: Callable[[Topology], Result]) -> Result:
         """Run a task with the last bond graph while it fits the atoms, else with a new one."""
-        last, misfit = self._evaluator, None
-        if (
-            last
-            and np.array_equal(last.topology.numbers, atoms.numbers)
-            and (last.topology.pbc == atoms.pbc).all()
-        ):
+        last, misfit = self._topology, None
+        if last and np.array_equal(last.numbers, atoms.numbers) and (last.pbc == atoms.pbc).all():
             try:
                 return task(last)
             except StructureError as error:
                 misfit = error
         try:
-            topology = Topology.from_atoms(atoms)
+            self._topology = Topology.from_atoms(atoms)
         except StructureError as error:
             raise (misfit or error) from None  # "this bond has broken" says more than "a radical"
-        self._evaluator = Evaluator(self.model, topology, self.device)
-        return task(self._evaluator)
+        return task(self._topology)

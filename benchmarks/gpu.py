@@ -73,7 +73,9 @@ def main() -> None:
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     print(f"Milliseconds per frame with torch {torch.__version__}\n")
-    print("| Liquid | Atoms | Streamed | With a changing cell | One dipole | Born charges | ΔM, e·Å | ΔZ, e |")
+    print(
+        "| Liquid | Atoms | Streamed | With a changing cell | One dipole | Born charges | ΔM, e·Å | ΔZ, e |"
+    )
     print("|---|---|---|---|---|---|---|---|")
     differences = []
     for atoms in ase.io.read(args.structures, ":"):
@@ -81,7 +83,9 @@ def main() -> None:
         differences.append(difference)
         print(line, flush=True)
     if args.device.startswith("cuda"):
-        print(f"\n{torch.cuda.get_device_name(args.device)}: {torch.cuda.max_memory_allocated() / 1e9:.1f} GB at most")
+        print(
+            f"\n{torch.cuda.get_device_name(args.device)}: {torch.cuda.max_memory_allocated() / 1e9:.1f} GB at most"
+        )
     sys.exit(not np.max(differences) < TOLERANCE)
 
 

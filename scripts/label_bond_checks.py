@@ -45,7 +45,9 @@ def from_liquid(name: str) -> Atoms:
 
 def from_smiles(smiles: str) -> Atoms:
     molecule = conformer(smiles)
-    return Atoms([atom.GetAtomicNum() for atom in molecule.GetAtoms()], molecule.GetConformer().GetPositions())
+    return Atoms(
+        [atom.GetAtomicNum() for atom in molecule.GetAtoms()], molecule.GetConformer().GetPositions()
+    )
 
 
 def cases() -> Iterator[tuple[str, str, Callable[[], Atoms]]]:

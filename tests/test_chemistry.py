@@ -132,7 +132,10 @@ def test_the_search_of_a_gpu_finds_what_vesin_finds(make, pbc):
     search = NeighbourSearch(5.0)
     tables = [method(positions, cells, pbc) for method in (search.by_vesin, search.by_bins)]
     order = [table.distances.argsort(stable=True) for table in tables]
-    expected, found = ([table.distances.gather(2, k), table.index.sort().values] for table, k in zip(tables, order, strict=True))
+    expected, found = (
+        [table.distances.gather(2, k), table.index.sort().values]
+        for table, k in zip(tables, order, strict=True)
+    )
     torch.testing.assert_close(found, expected)
     torch.testing.assert_close(*((table.vectors * table.index[:, :, None]).sum(-1) for table in tables))
 

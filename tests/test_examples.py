@@ -6,6 +6,7 @@ import pytest
 EXPECTED = {
     "ase_dynamics.py": "Static ε: not converged",
     "ase_other_forces.py": "Last dipole in e·Å: [",
+    "bond_energies.py": "C0-C1: 8",
     "calculator.py": "Mean Born charges in e: [-0.",
     "infrared.py": "model  (km/mol)\n15",
     "openmm_reporter.py": "Static ε: not converged",

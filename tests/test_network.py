@@ -125,7 +125,7 @@ def test_the_compiled_network_agrees_at_any_size_and_is_cached(model, tmp_path, 
         topology, frames = Topology.from_atoms(atoms), frames_of(atoms, count)
         expected = Evaluator(model, topology, dtype=torch.float64).atomic_dipoles(*frames)
         fast = Evaluator(model, topology)
-        fast._network = None
+        fast._forward._network = None
         np.testing.assert_allclose(fast.atomic_dipoles(*frames).sum(axis=1), expected.sum(axis=1), atol=1e-4)
     cut = package.with_name("cut.pt2")
     cut.write_bytes(package.read_bytes()[:5000])

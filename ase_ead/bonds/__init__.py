@@ -1,1 +1,5 @@
 """DIM-NN: the energy of each bond, from a network that is trained on atomisation energies alone."""
+
+from ase_ead.bonds.evaluator import BondEnergies, BondEvaluator
+
+__all__ = ["BondEnergies", "BondEvaluator"]

@@ -65,7 +65,9 @@ class Branches(nn.Module):
 
     def forward(self, x: Features, bonds: Bonds, types: Tensor) -> Tensor:
         # Harmonics of odd ℓ change sign with the direction, so each way sees the bond from its own end.
-        one_way = torch.cat([(gather(part, bonds.ends[0]) * y).sum(1) for part, y in zip(x, bonds.harmonics, strict=True)], -1)
+        one_way = torch.cat(
+            [(gather(part, bonds.ends[0]) * y).sum(1) for part, y in zip(x, bonds.harmonics, strict=True)], -1
+        )
         ends = one_way.unflatten(0, (-1, 2))
         both = torch.cat([ends, ends.flip(1), bonds.basis.unflatten(0, (-1, 2))], -1)
         descriptor = silu(both @ self.describe + self.bias).mean(1)
@@ -89,12 +91,14 @@ class DIMNetwork(nn.Module):
         self.register_buffer("radii", torch.tensor(covalent_radii[:10], dtype=torch.float32))
         self.register_buffer("typical", torch.zeros(KINDS**2))
         self.elements = nn.Parameter(0.5 * torch.randn(10, channels))
+        self.embedding = layers.BondEmbedding(channels, hidden)
+        self.first = layers.SelfInteraction(channels, architecture.atom_hidden)
         self.convolutions = nn.ModuleList(
             layers.PairConvolution(channels) if kind == "p" else layers.BondConvolution(channels, hidden)
-            for kind in "b" + architecture.layers
+            for kind in architecture.layers
         )
         self.interactions = nn.ModuleList(
-            layers.SelfInteraction(channels, architecture.atom_hidden) for _ in self.convolutions
+            layers.SelfInteraction(channels, architecture.atom_hidden) for _ in architecture.layers
         )
         self.near, self.far = (Branches(channels, hidden, architecture.branch_hidden) for _ in range(2))
 
@@ -106,10 +110,8 @@ class DIMNetwork(nn.Module):
         pairs = describe_pairs(graph.neighbours, vectors, self.coupling)
         types = bond_types(gather(graph.numbers, graph.bonds[:, ::2]))
 
-        scalars = gather(self.elements, graph.numbers[:, None])
-        x = [scalars, *(torch.zeros_like(scalars).expand(-1, size, -1) for size in (3, 5))]
-        for depth, (convolution, interaction) in enumerate(zip(self.convolutions, self.interactions, strict=True)):
+        x = self.first(self.embedding(gather(self.elements, graph.numbers), bonds))
+        near = gather(self.typical, bond_kinds(graph)) + _NEAR_SCALE * self.near(x, bonds, types)
+        for convolution, interaction in zip(self.convolutions, self.interactions, strict=True):
             x = interaction(convolution(x, pairs if isinstance(convolution, layers.PairConvolution) else bonds))
-            if depth == 0:
-                near = _NEAR_SCALE * self.near(x, bonds, types)
-        return torch.stack([gather(self.typical, bond_kinds(graph)) + near, _FAR_SCALE * self.far(x, bonds, types)])
+        return torch.stack([near, _FAR_SCALE * self.far(x, bonds, types)])

@@ -37,7 +37,11 @@ def molecule_graph(
         neighbours = np.where(places < sizes[molecules, None] - 1, others + (others >= own), own)
     else:
         apart = side_by_side(positions, molecules, CUTOFF + 1)
-        found = NeighbourSearch(CUTOFF)(torch.from_numpy(apart)[None], np.eye(3)[None], np.zeros(3, bool)).index[0].numpy()
+        found = (
+            NeighbourSearch(CUTOFF)(torch.from_numpy(apart)[None], np.eye(3)[None], np.zeros(3, bool))
+            .index[0]
+            .numpy()
+        )
         neighbours = np.where(found < 0, own, found)
     receivers = bonds.ravel()
     incoming = np.full((len(numbers), 4), -1)

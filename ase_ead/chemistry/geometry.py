@@ -59,5 +59,3 @@ def nearest_image(vectors: Array, cell: np.ndarray, pbc: np.ndarray) -> Array:
     matrices = np.stack([np.linalg.inv(cell) * pbc, cell])
     inverse, lattice = matrices if isinstance(vectors, np.ndarray) else vectors.new_tensor(matrices)
     return vectors - (vectors @ inverse).round() @ lattice
-
-

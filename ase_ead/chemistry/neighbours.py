@@ -59,7 +59,9 @@ class NeighbourSearch:
             )
         indices, all_vectors, all_distances = zip(*tables, strict=True)
         return Neighbours(
-            stack(indices, torch.int64, -1), stack(all_vectors, self._dtype), stack(all_distances, self._dtype)
+            stack(indices, torch.int64, -1),
+            stack(all_vectors, self._dtype),
+            stack(all_distances, self._dtype),
         )
 
     def by_bins(self, positions: Tensor, cells: np.ndarray, pbc: np.ndarray) -> Neighbours:
@@ -101,7 +103,9 @@ class NeighbourSearch:
             squares += (along[home] - own[:, axis]).square_()
         others = candidates.flatten(1)
         # An atom is in the middle of its stencil.
-        itself = len(stencil) // 2 * members.shape[1] + (members[home] == torch.arange(len(home), device=home.device)[:, None]).int().argmax(1)
+        itself = len(stencil) // 2 * members.shape[1] + (
+            members[home] == torch.arange(len(home), device=home.device)[:, None]
+        ).int().argmax(1)
         squares.scatter_(1, itself[:, None], torch.inf)
         slots, fullest = _table(*(squares < self._cutoff**2).nonzero().unbind(1), len(home))
         if slots.shape[1] > self._widths[1]:

@@ -92,7 +92,9 @@ class Topology:
 
     def make_whole(self, positions: np.ndarray, cell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Positions with every molecule in one piece near the origin, and the reduced cell."""
-        whole, cells = self.whole_frames(torch.tensor(np.ascontiguousarray(positions, float))[None], cell[None])
+        whole, cells = self.whole_frames(
+            torch.tensor(np.ascontiguousarray(positions, float))[None], cell[None]
+        )
         return whole[0].numpy(), cells[0]
 
     def whole_frames(self, positions: Tensor, cells: np.ndarray) -> tuple[Tensor, np.ndarray]:
@@ -176,11 +178,26 @@ class Topology:
             )
 
 
+class BondWatch:
+    """Checks later frames against a topology, for callers that need no neighbour table of their own."""
+
+    def __init__(self, topology: Topology) -> None:
+        self.topology = topology
+        self._search = NeighbourSearch(2 * covalent_radii[topology.numbers].max() + FORMED, skin=1.0)
+
+    def whole_frames(self, positions: Tensor, cells: np.ndarray) -> Tensor:
+        whole, cells = self.topology.whole_frames(positions, cells)
+        self.topology.check_contacts(self._search(whole, cells, self.topology.pbc))
+        return whole
+
+
 def columns_of(rows: np.ndarray) -> np.ndarray:
     """Each item's column in a table that is filled from the left, given its row."""
     counts = np.bincount(rows)
     columns = np.empty_like(rows)
-    columns[np.argsort(rows, kind="stable")] = np.arange(len(rows)) - np.repeat(np.cumsum(counts) - counts, counts)
+    columns[np.argsort(rows, kind="stable")] = np.arange(len(rows)) - np.repeat(
+        np.cumsum(counts) - counts, counts
+    )
     return columns
 
 

@@ -5,6 +5,7 @@ import warnings
 
 import typer
 
+from ase_ead.cli.bonds import bonds, train_bonds
 from ase_ead.cli.engines import ipi, lammps
 from ase_ead.cli.files import dipoles, spectrum
 from ase_ead.cli.finetune import finetune
@@ -20,12 +21,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (run, dipoles, spectrum, lammps, ipi, label, train, finetune, evaluate):
+for command in (run, dipoles, spectrum, lammps, ipi, bonds, label, train, finetune, evaluate, train_bonds):
     app.command()(command)
 
 _EXTRAS = dict.fromkeys(["chemicals", "openmm", "packmol", "parmed", "rdkit"], "md") | {
     "pyscf": "dft",
     "distributed": "cluster",
+    "qm9pack": "qm9",
+    "tblite": "qm9",
 }
 
 

@@ -29,7 +29,7 @@ def lammps(
     eps_inf: EpsInf = None,
     zero_mean: ZeroMean = False,
     model: ModelFile = None,
-    device: Device = "cpu",
+    device: Device = "auto",
     overwrite: OverwriteFolder = False,
 ) -> None:
     """Run a LAMMPS script, also under mpirun, and record its dipoles and their spectrum."""
@@ -79,7 +79,7 @@ def ipi(
     eps_inf: EpsInf = None,
     zero_mean: ZeroMean = False,
     model: ModelFile = None,
-    device: Device = "cpu",
+    device: Device = "auto",
     overwrite: OverwriteFolder = False,
 ) -> None:
     """Serve dipoles to a running i-PI, beside its force client, and record their spectrum."""

@@ -6,13 +6,22 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from ase_ead.cli.options import Cell, Device, Elements, EpsInf, ModelFile, OverwriteFolder, Top, ZeroMean
+from ase_ead.cli.options import (
+    Cell,
+    Device,
+    Elements,
+    EpsInf,
+    Every,
+    LastStep,
+    ModelFile,
+    OverwriteFolder,
+    Top,
+    ZeroMean,
+)
 from ase_ead.cli.progress import progress_bar
 
 _Interval = Annotated[float | None, Option(help="Time between the saved frames.", show_default="the file's")]
 _First = Annotated[int, Option(help="Leave out earlier steps. Files without steps count frames from 0.")]
-_Last = Annotated[int | None, Option(help="Leave out later steps.")]
-_Every = Annotated[int, Option(help="Use one in so many frames.")]
 
 
 def dipoles(
@@ -25,8 +34,8 @@ def dipoles(
     cell: Cell = None,
     frame_interval_fs: _Interval = None,
     first_step: _First = 0,
-    last_step: _Last = None,
-    every: _Every = 1,
+    last_step: LastStep = None,
+    every: Every = 1,
     atomic: Annotated[bool, Option("--atomic", help="Also write each atom's dipole, in e·Å.")] = False,
     bec: Annotated[bool, Option("--bec", help="Also write each atom's Born charge, in e.")] = False,
     atoms_out: Annotated[
@@ -34,7 +43,7 @@ def dipoles(
         Option(help="Where to: .extxyz or .lammpstrj.", show_default="NAME.atoms.extxyz for NAME.csv"),
     ] = None,
     model: ModelFile = None,
-    device: Device = "cpu",
+    device: Device = "auto",
 ) -> None:
     """The dipole of every frame of a trajectory."""
     from rich.console import Console
@@ -80,13 +89,13 @@ def spectrum(
     columns: Annotated[str | None, Option(help="A table's columns, as in time_ps,Mx,My,Mz,-.")] = None,
     unit: Annotated[str | None, Option(help="A table's dipoles: debye, e*angstrom, e*bohr or e*nm.")] = None,
     first_step: _First = 0,
-    last_step: _Last = None,
-    every: _Every = 1,
+    last_step: LastStep = None,
+    every: Every = 1,
     eps_inf: EpsInf = None,
     zero_mean: ZeroMean = False,
     split: Annotated[bool, Option("--split", help="Split ε″ into self and cross terms, by species.")] = False,
     model: ModelFile = None,
-    device: Device = "cpu",
+    device: Device = "auto",
     overwrite: OverwriteFolder = False,
 ) -> None:
     """The dielectric spectrum of a trajectory or of a table of dipoles. The same command resumes."""

@@ -30,7 +30,7 @@ def finetune(
     seed: int = 0,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
-    device: Device = "cpu",
+    device: Device = "auto",
     overwrite: OverwriteModel = False,
 ) -> None:
     """Adapt a model to one liquid: make small cells like it, label them, and train. Repeat it to resume."""

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 ModelFile = Annotated[Path | None, Option(help="A file from `ase-ead train`.", show_default="bundled")]
-Device = Annotated[str, Option(help="Where the model runs: cpu or cuda.")]
+Device = Annotated[str, Option(help="Where the model runs: cpu, cuda, or auto for a GPU if there is one.")]
 OverwriteFolder = Annotated[bool, Option("--overwrite", help="Discard the folder's run and start anew.")]
 OverwriteModel = Annotated[bool, Option("--overwrite", help="Replace an earlier model or checkpoint.")]
 
@@ -16,6 +16,8 @@ ZeroMean = Annotated[bool, Option("--zero-mean", help="Take ⟨M⟩ = 0, as in a
 Jobs = Annotated[int | None, Option(min=1, help="Local processes.", show_default="one on each core")]
 Scheduler = Annotated[str | None, Option(help="A Dask scheduler's address, to run on its workers.")]
 
+LastStep = Annotated[int | None, Option(help="Leave out later steps.")]
+Every = Annotated[int, Option(help="Use one in so many frames.")]
 Top = Annotated[
     Path | None, Option(help="Tells the elements: gro, pdb, psf, prmtop, xyz or a LAMMPS data file.")
 ]

@@ -40,7 +40,7 @@ def run(
     scheduler: Scheduler = None,
     jobs: Jobs = None,
     model: ModelFile = None,
-    device: Device = "cpu",
+    device: Device = "auto",
     seed: Annotated[int, Option(help="Another seed gives an independent run.")] = 0,
     overwrite: OverwriteFolder = False,
 ) -> None:

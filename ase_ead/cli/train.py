@@ -46,7 +46,7 @@ def train(
     dipole_key: DipoleKey = None,
     ead_key: EADKey = None,
     unit: Unit = "eA",
-    device: Device = "cpu",
+    device: Device = "auto",
     overwrite: OverwriteModel = False,
 ) -> None:
     """Train a model on labels. Repeat the command to resume it."""
@@ -98,7 +98,7 @@ def evaluate(
     dipole_key: DipoleKey = None,
     ead_key: EADKey = None,
     unit: Unit = "eA",
-    device: Device = "cpu",
+    device: Device = "auto",
 ) -> None:
     """Print a model's errors on labels, for each liquid."""
     from ase_ead.training.dataset import LabelKeys

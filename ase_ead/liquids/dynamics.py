@@ -15,7 +15,8 @@ from ase_ead.liquids.system import create_system, cutoff_for
 class Dynamics:
     """Langevin NVT in OpenMM, without constraints, from the liquid's positions and velocities.
 
-    Arrays cover real atoms only, in ASE's units. The liquid is left as it is.
+    Arrays cover real atoms only, in ASE's units. The liquid is left as it is. With the `device` "cuda", it
+    runs on the GPU if OpenMM has a platform for it.
     """
 
     def __init__(
@@ -26,6 +27,7 @@ class Dynamics:
         friction_per_ps: float = 0.1,
         seed: int = 0,
         threads: int = 1,
+        device: str = "cpu",
         temperature_K: float | None = None,
     ) -> None:
         self.temperature_K = liquid.temperature_K if temperature_K is None else temperature_K
@@ -35,7 +37,7 @@ class Dynamics:
         check_range("threads", threads, 1, 256)
         check_seed(seed)
         self.timestep_fs, self.friction_per_ps = timestep_fs, friction_per_ps
-        self._seed, self._threads = seed, threads
+        self._seed, self._threads, self._device = seed, threads, device
         self.cell = liquid.atoms.cell.array.copy()
         self._charges = liquid.dipole_charges
         self._system = create_system(liquid.components, self.cell[0, 0], cutoff_for(self.cell[0, 0]))
@@ -74,4 +76,5 @@ class Dynamics:
             friction_per_ps=self.friction_per_ps,
             seed=noise_seed(self._seed, positions),
             threads=self._threads,
+            device=self._device,
         )

@@ -15,7 +15,7 @@ class EngineError(EADError):
 
 @dataclass(frozen=True, kw_only=True)
 class MDSettings:
-    """`warm_up_ps` is how long ring polymers are thermostatted strongly before step 0."""
+    """`warm_up_ps` is how long ring polymers are thermostatted strongly before step 0. `device` is the model's."""
 
     engine: str = "openmm"
     beads: int = 1
@@ -23,6 +23,7 @@ class MDSettings:
     seed: int = 0
     warm_up_ps: float = 0.0
     lammps_arguments: tuple[str, ...] = ()
+    device: str = "cpu"
 
 
 def noise_seed(seed: int, positions: np.ndarray) -> int:

@@ -11,6 +11,7 @@ from ase_ead.errors import EADError
 ELEMENTS = ("H", "C", "N", "O", "F", "S", "Cl")
 MAX_MOLECULE_ATOMS = 150
 MAX_TEXT = 1000
+_FLEXIBLE = Chem.MolFromSmarts("[!D1;!H3;!X2&!r3,O&!r3]-[!D1;!H3;!X2&!r3,O&!r3]")
 
 
 def parse_smiles(text: str) -> Chem.Mol | None:
@@ -61,11 +62,17 @@ def canonical_smiles(molecule: Chem.Mol, label: str) -> str:
 
 def conformer(smiles: str) -> Chem.Mol:
     """The molecule with hydrogens, in the lowest of 20 conformers by MMFF94."""
-    molecule = Chem.AddHs(Chem.MolFromSmiles(smiles))
+    return lowest_conformer(Chem.MolFromSmiles(smiles), smiles, 20)
+
+
+def lowest_conformer(molecule: Chem.Mol, label: str, tries: int | None = None) -> Chem.Mol:
+    """With hydrogens added. By default, stiff molecules get fewer tries than flexible ones, which get 20."""
+    molecule = Chem.AddHs(molecule)
+    tries = tries or min(20, 2 ** len(molecule.GetSubstructMatches(_FLEXIBLE)))
     with rdBase.BlockLogs():
-        if not rdDistGeom.EmbedMultipleConfs(molecule, numConfs=20, randomSeed=1):
+        if not rdDistGeom.EmbedMultipleConfs(molecule, numConfs=tries, randomSeed=1):
             raise EADError(
-                f"No three-dimensional structure fits {smiles!r}; check its rings and stereocentres."
+                f"No three-dimensional structure fits {label!r}; check its rings and stereocentres."
             )
         results = rdForceFieldHelpers.MMFFOptimizeMoleculeConfs(molecule, maxIters=2000)
     return Chem.Mol(molecule, confId=min(range(len(results)), key=lambda i: results[i][1]))

@@ -34,6 +34,16 @@ def _pme_threads(threads: int) -> Iterator[None]:
             os.environ[name] = before
 
 
+def _platform(device: str, threads: int) -> tuple[openmm.Platform, dict[str, str]]:
+    """For a torch device. OpenMM's GPU platforms are separate packages, and without one it uses the CPU."""
+    kind, _, index = device.partition(":")
+    platforms = {p.getName(): p for p in map(openmm.Platform.getPlatform, range(openmm.Platform.getNumPlatforms()))}
+    for name in ("CUDA", "HIP") if kind == "cuda" else ():
+        if name in platforms:
+            return platforms[name], {"DeviceIndex": index or "0", "Precision": "mixed"}
+    return platforms["CPU"], {"Threads": str(threads)}
+
+
 class Simulation:
     def __init__(
         self,
@@ -46,15 +56,15 @@ class Simulation:
         friction_per_ps: float,
         seed: int,
         threads: int = 1,
+        device: str = "cpu",
     ) -> None:
         """Without velocities, they are drawn at the temperature."""
         self._atoms = len(positions)
         self._padding = ((0, system.getNumParticles() - self._atoms), (0, 0))
         self._integrator = openmm.LangevinMiddleIntegrator(temperature_K, friction_per_ps, timestep_fs / 1000)
         self._integrator.setRandomNumberSeed(seed)
-        platform = openmm.Platform.getPlatformByName("CPU")
         with _pme_threads(threads):
-            self.context = openmm.Context(system, self._integrator, platform, {"Threads": str(threads)})
+            self.context = openmm.Context(system, self._integrator, *_platform(device, threads))
             self.place(positions, self.edge())
             self.context.getState(forces=True)
         if velocities is None:

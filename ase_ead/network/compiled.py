@@ -1,25 +1,76 @@
-"""The network compiled for the CPU ahead of time by torch, once for each model and machine."""
+"""Networks compiled for the CPU ahead of time by torch, once for each model and machine."""
 
 import hashlib
+import inspect
 import logging
 import os
 import platform
 import shutil
+import time
 import warnings
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import torch
 from platformdirs import user_cache_path
-from torch import Tensor
+from torch import Tensor, nn
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 from ase_ead.files import replacing
-from ase_ead.network.graph import Graph
-from ase_ead.network.uncertainty import Predictor
 
-Forward = Callable[[Graph, Tensor], Tensor]
-# The axes of each field of `Graph` whose size varies.
-_VARYING = Graph._make([(0, 1), (1,), (0, 1), (0, 1), (0, 1, 2), (0, 1, 3), (0, 1, 2), (0, 1), (0, 1)])
+# Arguments to trace, and the varying axes of each of their tensors. Only the shapes matter: they should be
+# typical, and all different so that none are taken as equal.
+Example = tuple[tuple[Any, ...], list[dict[int, Any]]]
+_COMPILE_AFTER_SECONDS = 45.0  # of uncompiled evaluation: about what compiling takes
+
+
+class Compilable:
+    """Calls a network's machine code if this machine has it, and compiles it once that pays.
+
+    `variant` tells apart the examples of one network.
+    """
+
+    def __init__(
+        self, network: nn.Module, example: Callable[[], Example], *, possible: bool, variant: str = ""
+    ) -> None:
+        self._network, self._example, self._possible, self._variant = network, example, possible, variant
+        self._code = load(self._path) if possible else None
+        self._uncompiled_seconds = 0.0
+
+    def __call__(self, *arguments: Any) -> Tensor:
+        if self._code:
+            return self._code.run([leaf.contiguous() for leaf in tree_leaves(arguments)])[0]
+        start = time.monotonic()
+        result = self._network(*arguments)
+        self._uncompiled_seconds += time.monotonic() - start
+        if self._uncompiled_seconds > _COMPILE_AFTER_SECONDS:
+            self.compile()
+        return result
+
+    def compile(self) -> None:
+        """Now, unless this machine has done so before or has no C++ compiler."""
+        if self._possible and not self._code and has_compiler():
+            self._possible = False
+            if not self._path.exists():
+                _build(self._network, self._example(), self._path)
+            self._code = load(self._path)
+
+    @cached_property
+    def _path(self) -> Path:
+        """Where the cache keeps this network. The name covers all that the machine code depends on."""
+        from numpy._core._multiarray_umath import __cpu_features__
+
+        machine = torch.__version__, platform.machine(), platform.libc_ver(), __cpu_features__
+        designs = [getattr(module, "architecture", None) for module in self._network.modules()]
+        digest = hashlib.sha256(repr((machine, self._variant, designs)).encode())
+        for folder in sorted({Path(__file__).parent, Path(inspect.getfile(type(self._network))).parent}):
+            for source in sorted(folder.glob("*.py")):
+                digest.update(source.read_bytes())
+        for tensor in self._network.state_dict().values():
+            digest.update(tensor.numpy().tobytes())
+        return user_cache_path("ase-ead") / f"network-{digest.hexdigest()[:24]}.pt2"
 
 
 def has_compiler() -> bool:
@@ -36,31 +87,27 @@ def keep_freed_memory() -> None:
     torch.empty(31 * 2**20, dtype=torch.uint8)
 
 
-def package_path(network: Predictor, periodic: bool) -> Path:
-    """Where the cache keeps this network. The name covers all that the machine code depends on."""
-    from numpy._core._multiarray_umath import __cpu_features__
+def load(path: Path) -> Any:
+    """The cached network, if there is a sound one."""
+    if not path.exists():
+        return None
+    try:
+        # torch's public loader wraps this one, and takes seconds to import the compiler that it does not use.
+        return torch._C._aoti.AOTIModelPackageLoader(str(path), "model", False, 1, -1)
+    except RuntimeError:
+        path.unlink(missing_ok=True)
+        return None
 
-    machine = torch.__version__, platform.machine(), platform.libc_ver(), __cpu_features__
-    digest = hashlib.sha256(repr((machine, periodic, network.network.architecture)).encode())
-    for source in sorted(Path(__file__).parent.glob("*.py")):
-        digest.update(source.read_bytes())
-    for tensor in network.state_dict().values():
-        digest.update(tensor.cpu().numpy().tobytes())
-    return user_cache_path("ase-ead") / f"network-{digest.hexdigest()[:24]}.pt2"
 
-
-def build(network: Predictor, path: Path, periodic: bool) -> None:
+def _build(network: nn.Module, example: Example, path: Path) -> None:
     """Compile for batches of any size. If that fails, say so and leave the uncompiled network in use."""
     from torch._inductor import aoti_compile_and_package
 
-    graph = _example(periodic)
-    varying = _VARYING if periodic else _VARYING._replace(wavevectors=(0,), wave_weights=(0,))  # type: ignore[arg-type]
-    shapes = [dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in (*varying, (0, 1))]
+    inputs, layout = tree_flatten(example[0])
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with warnings.catch_warnings(action="ignore"), replacing(path) as temporary:
-            inputs = [*graph, torch.zeros_like(graph.positions)]
-            program = torch.export.export(_Flat(network), (inputs,), dynamic_shapes=(shapes,))
+            program = torch.export.export(_Flat(network, layout), (inputs,), dynamic_shapes=(example[1],))
             aoti_compile_and_package(
                 program, package_path=str(temporary), inductor_configs={"cpp.dynamic_threads": True}
             )
@@ -69,41 +116,12 @@ def build(network: Predictor, path: Path, periodic: bool) -> None:
         logging.getLogger(__name__).warning("The network was not compiled, and will be slower: %s", reason)
 
 
-def load(path: Path) -> Forward | None:
-    """The cached network, if there is a sound one."""
-    if not path.exists():
-        return None
-    try:
-        # torch's public loader wraps this one, and takes seconds to import the compiler that it does not use.
-        runner = torch._C._aoti.AOTIModelPackageLoader(str(path), "model", False, 1, -1)
-    except RuntimeError:
-        path.unlink(missing_ok=True)
-        return None
-    return lambda graph, model_dipoles: runner.run([*graph, model_dipoles.contiguous()])[0]
-
-
-class _Flat(torch.nn.Module):
+class _Flat(nn.Module):
     """The network with a plain list of tensors for its input."""
 
-    def __init__(self, network: Predictor) -> None:
+    def __init__(self, network: nn.Module, layout: Any) -> None:
         super().__init__()
-        self.network = network
+        self.network, self._layout = network, layout
 
     def forward(self, inputs: list[Tensor]) -> Tensor:
-        return self.network(Graph(*inputs[:-1]), inputs[-1])
-
-
-def _example(periodic: bool) -> Graph:
-    """An input to trace. Only its shapes matter: typical, and all different so that none are taken as equal."""
-    frames, places, slots, bonds, waves = 2, 383, 57, 1531, 421 * periodic
-    return Graph(
-        torch.zeros(frames, places, dtype=torch.int64),
-        torch.zeros(2, bonds, dtype=torch.int64),
-        torch.zeros(frames, places, 4, dtype=torch.int64),
-        torch.zeros(frames, places, 3),
-        torch.zeros(frames, places, slots, dtype=torch.int64),
-        torch.zeros(frames, places, 3, slots),
-        torch.zeros(frames, places, slots),
-        torch.zeros(frames, waves, 3),
-        torch.zeros(frames, waves),
-    )
+        return self.network(*tree_unflatten(inputs, self._layout))

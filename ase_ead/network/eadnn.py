@@ -12,7 +12,14 @@ from ase_ead.network import layers
 from ase_ead.network.ewald import smooth_field, smooth_kernel
 from ase_ead.network.graph import Graph
 from ase_ead.network.layers import Features, vector_part
-from ase_ead.network.surroundings import Pairs, clebsch_gordan, describe_bonds, describe_pairs, envelope, gather
+from ase_ead.network.surroundings import (
+    Pairs,
+    clebsch_gordan,
+    describe_bonds,
+    describe_pairs,
+    envelope,
+    gather,
+)
 
 ELEMENTS = max(VALENCE) + 1
 _FIELD_SCALE = 4.0  # Å³: brings the field of dipoles of order one to order one

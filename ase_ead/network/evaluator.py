@@ -1,12 +1,10 @@
 """From coordinates to EADs and Born charges, for the frames of one topology."""
 
-import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
-from functools import cached_property
-from pathlib import Path
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +25,6 @@ from ase_ead.network.uncertainty import Familiarity, Predictor
 _BATCH_ATOMS, _NETWORK_ATOMS = 12800, 1600
 _GPU_ATOMS = 100_000  # they take about 4 GB
 _SKIN = 0.8  # Å
-_COMPILE_AFTER_SECONDS = 60.0  # of uncompiled evaluation: about what compiling takes
 
 
 class Prediction(NamedTuple):
@@ -65,34 +62,26 @@ class Evaluator:
     ) -> None:
         compiled.keep_freed_memory()
         self.topology = topology
-        self._device, self._dtype = torch_device(device), dtype
-        on_cpu, count = self._device.type == "cpu", len(topology.numbers)
+        self.device, self._dtype = torch_device(device), dtype
+        on_cpu, count = self.device.type == "cpu", len(topology.numbers)
         self.batch_size = max(1, (_BATCH_ATOMS if on_cpu else _GPU_ATOMS) // count)
         self._part_size = max(1, _NETWORK_ATOMS // count) if on_cpu else self.batch_size
-        self._network = network_for(model, topology.numbers, self._device, dtype)
-        self._huckel = HuckelModel(topology, self._device)
+        self._network = network_for(model, topology.numbers, self.device, dtype)
+        self._huckel = HuckelModel(topology, self.device)
         self._search = NeighbourSearch(CUTOFF, _SKIN, dtype)
         self._bond_fields: dict[int, list[Tensor]] = {}
-        self._compilable = on_cpu and dtype == torch.float32
-        self._compiled = compiled.load(self._package) if self._compilable else None
-        self._uncompiled_seconds = 0.0
+        periodic, possible = bool(topology.pbc.any()), on_cpu and dtype == torch.float32
+        example = partial(_example, periodic)
+        self._forward = compiled.Compilable(self._network, example, possible=possible, variant=f"{periodic=}")
         self._familiarity = Familiarity(topology, model.info.groups)
         self.unfamiliar: list[str] = []  # sentences on the chemistry that is far from the training set
 
     def compile(self) -> None:
         """Compile the network now, unless this machine has done so before or has no C++ compiler.
 
-        An evaluator also does this by itself, once it has spent a minute uncompiled.
+        An evaluator also does this by itself, once it has spent about a minute uncompiled. A GPU needs none.
         """
-        if self._compilable and not self._compiled and compiled.has_compiler():
-            self._compilable = False
-            if not self._package.exists():
-                compiled.build(self._network, self._package, bool(self.topology.pbc.any()))
-            self._compiled = compiled.load(self._package)
-
-    @cached_property
-    def _package(self) -> Path:
-        return compiled.package_path(self._network, bool(self.topology.pbc.any()))
+        self._forward.compile()
 
     def atomic_dipoles(self, positions: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """EADs (F, N, 3) in e·Å, from positions (F, N, 3) and cells (F, 3, 3)."""
@@ -102,12 +91,9 @@ class Evaluator:
         """The EADs with their estimated error. The first frames with unfamiliar chemistry bring a warning."""
         results = np.empty((*positions.shape[:2], 4))
         for start in range(0, len(positions), self.batch_size):
-            batch, began = slice(start, start + self.batch_size), time.monotonic()
+            batch = slice(start, start + self.batch_size)
             with _frames_from(start), torch.no_grad():
                 results[batch] = self._batch(positions[batch], cells[batch]).cpu().numpy()
-            self._uncompiled_seconds += time.monotonic() - began
-            if self._uncompiled_seconds > _COMPILE_AFTER_SECONDS:
-                self.compile()
         if len(results):
             self._check_familiarity(results[..., 3].mean(axis=0))
         return Prediction(results[..., :3], np.sqrt(results[..., 3].sum(axis=1)))
@@ -140,17 +126,41 @@ class Evaluator:
             with _frames_from(part.start):
                 graphs.append(self._graph(whole[part], cells[part]))
         model_dipoles = self._huckel.atomic_dipoles(whole).to(self._dtype)
-        network = self._compiled or self._network
-        return torch.cat([network(graph, model_dipoles[part]) for graph, part in zip(graphs, parts, strict=True)])
+        return torch.cat(
+            [self._forward(graph, model_dipoles[part]) for graph, part in zip(graphs, parts, strict=True)]
+        )
 
     def _whole(self, positions: np.ndarray, cells: np.ndarray) -> tuple[Tensor, np.ndarray]:
-        return self.topology.whole_frames(torch.tensor(np.ascontiguousarray(positions, float), device=self._device), cells)
+        return self.topology.whole_frames(
+            torch.tensor(np.ascontiguousarray(positions, float), device=self.device), cells
+        )
 
     def _graph(self, whole: Tensor, cells: np.ndarray) -> Graph:
         if len(whole) not in self._bond_fields:
             fields = bond_fields([self.topology] * len(whole))
-            self._bond_fields[len(whole)] = [field.to(self._device) for field in fields]
-        return Graph(*self._bond_fields[len(whole)], *moving_fields(self.topology, whole, cells, self._search))
+            self._bond_fields[len(whole)] = [field.to(self.device) for field in fields]
+        return Graph(
+            *self._bond_fields[len(whole)], *moving_fields(self.topology, whole, cells, self._search)
+        )
+
+
+def _example(periodic: bool) -> compiled.Example:
+    frames, places, slots, bonds, waves = 2, 383, 57, 1531, 421 * periodic
+    graph = Graph(
+        torch.zeros(frames, places, dtype=torch.int64),
+        torch.zeros(2, bonds, dtype=torch.int64),
+        torch.zeros(frames, places, 4, dtype=torch.int64),
+        torch.zeros(frames, places, 3),
+        torch.zeros(frames, places, slots, dtype=torch.int64),
+        torch.zeros(frames, places, 3, slots),
+        torch.zeros(frames, places, slots),
+        torch.zeros(frames, waves, 3),
+        torch.zeros(frames, waves),
+    )
+    inputs = graph, torch.zeros(frames, places, 3)
+    of_waves = (0, 1) if periodic else (0,)
+    varying = (0, 1), (1,), (0, 1), (0, 1), (0, 1, 2), (0, 1, 3), (0, 1, 2), of_waves, of_waves, (0, 1)
+    return inputs, [dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in varying]
 
 
 @contextmanager

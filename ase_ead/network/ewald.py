@@ -20,7 +20,9 @@ MAX_WAVES_TIMES_ATOMS = 2e8
 _VACUUM = 40.0  # Å between the images of a slab or wire
 
 
-def reciprocal_lattice(positions: Tensor, cells: np.ndarray, pbc: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def reciprocal_lattice(
+    positions: Tensor, cells: np.ndarray, pbc: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Wavevectors (F, W, 3) of half the reciprocal lattice, and their weights 8π exp(−k²σ²/2) / (V k²).
 
     If the cells are all the same, F is 1. A slab or wire is repeated behind vacuum. Vanishing wavevectors along

@@ -54,7 +54,10 @@ def moving_fields(
     marks = whole @ axes + whole.new_tensor(1e7 * topology.molecules[:, None])
     crossed = (found.vectors * axes[:, None].to(found.vectors)).sum(2)
     own = ((marks.take(index) - marks).to(crossed) - crossed).abs() < 0.5
-    waves = (whole.new_tensor(part).expand(frames, *part.shape[1:]) for part in reciprocal_lattice(whole, cells, topology.pbc))
+    waves = (
+        whole.new_tensor(part).expand(frames, *part.shape[1:])
+        for part in reciprocal_lattice(whole, cells, topology.pbc)
+    )
     positions, own, wavevectors, weights = (part.to(crossed).contiguous() for part in (whole, own, *waves))
     return positions, index, found.vectors, own, wavevectors, weights
 
@@ -67,5 +70,3 @@ def bond_fields(topologies: Sequence[Topology]) -> tuple[Tensor, ...]:
     incoming = torch.full_like(partners, -1)
     incoming[frame, receiver, slot] = torch.arange(len(frame))
     return stack([topology.numbers for topology in topologies], torch.int64), bonds, incoming
-
-

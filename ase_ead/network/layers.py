@@ -86,9 +86,28 @@ class BondConvolution(nn.Module):
             g[1] * y[1] + g[2] * sender[1] + g[3] * (coupling * sender[2][:, None]).sum(2),
             g[4] * y[2] + g[5] * sender[2] + g[6] * (coupling * sender[1][:, :, None]).sum(1),
         ]
-        used = (bonds.incoming >= 0)[..., None, None]
-        sums = [(gather(message, bonds.incoming.clamp(min=0)) * used).sum(1) for message in messages]
-        return [old + new for old, new in zip(x, self.mix(sums), strict=True)]
+        return [old + new for old, new in zip(x, self.mix(_received(messages, bonds)), strict=True)]
+
+
+class BondEmbedding(nn.Module):
+    """What a `BondConvolution` comes to as a first layer, when atoms have only scalars."""
+
+    def __init__(self, channels: int, hidden: int) -> None:
+        super().__init__()
+        self.gates = Gates(2 * channels + BOND_BASIS, hidden, 3, channels)
+        self.mix = Linear([channels] * 3, channels, 0.5)
+
+    def forward(self, scalars: Tensor, bonds: Bonds) -> Features:
+        """From (A, channels)."""
+        gates = self.gates([*gather(scalars, bonds.ends), bonds.basis])
+        s, v, t = self.mix(_received([g * y for g, y in zip(gates, bonds.harmonics, strict=True)], bonds))
+        return [scalars[:, None] + s, v, t]
+
+
+def _received(messages: Features, bonds: Bonds) -> Features:
+    """Each atom's sum of the messages (E, 2ℓ+1, channels) that come to it."""
+    used = (bonds.incoming >= 0)[..., None, None]
+    return [(gather(message, bonds.incoming.clamp(min=0)) * used).sum(1) for message in messages]
 
 
 class DensityConvolution(nn.Module):
@@ -113,7 +132,9 @@ class PairConvolution(nn.Module):
         self.mix = Linear([DENSITIES * PAIR_BASIS] * 3, channels, 0.5)
 
     def forward(self, x: Features, pairs: Pairs) -> Features:
-        pointing = (gather(x[1] @ self.pointers, pairs.neighbours) * pairs.harmonics[:, 1:4].mT[..., None]).sum(2)
+        pointing = (
+            gather(x[1] @ self.pointers, pairs.neighbours) * pairs.harmonics[:, 1:4].mT[..., None]
+        ).sum(2)
         weights = torch.cat([gather(self.sources(x[:1])[0][:, 0], pairs.neighbours), pointing], -1)
         return [old + new for old, new in zip(x, self.mix(_densities(weights, pairs)), strict=True)]
 

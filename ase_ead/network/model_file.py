@@ -88,16 +88,18 @@ def write_tensors(path: str | Path, kind: str, tensors: Mapping[str, Tensor], de
         temporary.write_bytes(save(contents, metadata | {"sha256": _digest(contents, text)}))
 
 
-def read_tensors(path: str | Path, kind: str) -> tuple[dict[str, Tensor], dict, str]:
-    """The tensors, description and checksum of a file from `write_tensors`."""
+def read_tensors(path: str | Path, kind: str, command: str = "train") -> tuple[dict[str, Tensor], dict, str]:
+    """The tensors, description and checksum of a file from `write_tensors`, which `command` makes."""
     if not Path(path).is_file():
         raise EADError(f"The {kind} file {path} does not exist: check the path.")
-    remedy = "restore it from a copy, or make it again with `ase-ead train --overwrite`"
+    remedy = f"restore it from a copy, or make it again with `ase-ead {command} --overwrite`"
     try:
         with safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
             if metadata.get("kind") != f"ase-ead {kind}":
-                raise EADError(f"{path} is not an ase-ead {kind}: give a file that `ase-ead train` wrote.")
+                raise EADError(
+                    f"{path} is not an ase-ead {kind}: give a file that `ase-ead {command}` wrote."
+                )
             if metadata.get("format") not in [str(number) for number in range(1, FORMAT + 1)]:
                 raise EADError(f"{path} has format {metadata.get('format')}, not {FORMAT}: upgrade ase-ead.")
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118

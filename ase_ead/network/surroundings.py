@@ -42,7 +42,9 @@ def describe_pairs(neighbours: Tensor, vectors: Tensor, coupling: Tensor) -> Pai
     return Pairs(neighbours, distances, basis, harmonics(vectors / distances[:, None], coupling))
 
 
-def describe_bonds(ends: Tensor, incoming: Tensor, positions: Tensor, radii: Tensor, coupling: Tensor) -> Bonds:
+def describe_bonds(
+    ends: Tensor, incoming: Tensor, positions: Tensor, radii: Tensor, coupling: Tensor
+) -> Bonds:
     """From each atom's position (A, 3) and covalent radius (A,)."""
     first, second = gather(positions, ends)
     lengths = (second - first).norm(dim=-1, keepdim=True)

@@ -29,9 +29,9 @@ _TO_HYDROGEN, _FAR = 10.0, 20.0  # the penalty's weights, relative to that of a 
 @dataclass(frozen=True, kw_only=True)
 class BondSettings(Schedule):
     architecture: Architecture = field(default_factory=Architecture)
-    epochs: int = 100
-    batch_atoms: int = 4096
-    learning_rate: float = 3e-3
+    epochs: int = 32
+    batch_atoms: int = 1536
+    learning_rate: float = 4e-3
     weight_decay: float = 0.02
     displaced_weight: float = 0.3  # their energies are less exact than those of the minima
     penalty: float = 0.002  # per kcal/mol
@@ -50,10 +50,8 @@ class BondBatch(NamedTuple):
 class BondLesson:
     one_shape = True
 
-    def __init__(
-        self, minima: Molecules, displaced: Molecules, parents: np.ndarray, settings: BondSettings
-    ) -> None:
-        """`parents` has the place among the minima of each displaced geometry's molecule."""
+    def __init__(self, minima: Molecules, displaced: Molecules, settings: BondSettings) -> None:
+        parents = np.searchsorted(minima.indices, displaced.indices)
         self._all, self._settings = Molecules.joined([minima, displaced]), settings
         self._parents = np.append(np.arange(len(minima.sizes)), parents)
         self._weights = np.repeat([1, settings.displaced_weight], [len(minima.sizes), len(parents)])
@@ -72,7 +70,10 @@ class BondLesson:
             torch.manual_seed(self._settings.seed)
             network = DIMNetwork(self._settings.architecture)
         kinds = bond_kinds(self._minima.graph()).numpy()
-        counts, sums = (np.bincount(kinds, values, KINDS**2) for values in (None, self._rule(self._minima, self._minima.bonds())))
+        counts, sums = (
+            np.bincount(kinds, values, KINDS**2)
+            for values in (None, self._rule(self._minima, self._minima.bonds()))
+        )
         network.typical.copy_(torch.from_numpy(sums / counts.clip(min=1)))
         return network
 
@@ -85,7 +86,9 @@ class BondLesson:
         some, at_rest = (self._all.take(which, self._ends) for which in (batch, self._parents[batch]))
         graph, starts = some.graph(_LARGEST - 1), np.cumsum(some.sizes, dtype=int) - some.sizes
         bonds = graph.bonds[:, ::2].T.numpy()
-        wells = self._rule(at_rest, bonds) * (1 - np.expm1(-_MORSE * (some.lengths(bonds) - at_rest.lengths(bonds))) ** 2)
+        wells = self._rule(at_rest, bonds) * (
+            1 - np.expm1(-_MORSE * (some.lengths(bonds) - at_rest.lengths(bonds))) ** 2
+        )
         atoms = self._settings.batch_atoms + _LARGEST + 2
         spare_atoms, spare_bonds = atoms - len(some.numbers), int(atoms * _BONDS_PER_ATOM) - len(bonds)
         # The padding is bonds between the first two atoms that no atom receives, and atoms that nothing sees.
@@ -98,7 +101,11 @@ class BondLesson:
         labels[:, starts] = some.energies, self._weights[batch] / self._weights[batch].sum()
         return BondBatch(
             graph,
-            pad(torch.from_numpy(np.repeat(starts, some.sizes)[bonds[:, 0]]), (0, spare_bonds), value=atoms - 1),
+            pad(
+                torch.from_numpy(np.repeat(starts, some.sizes)[bonds[:, 0]]),
+                (0, spare_bonds),
+                value=atoms - 1,
+            ),
             pad(torch.from_numpy(wells).float(), (0, spare_bonds)),
             *torch.from_numpy(labels),
         )
@@ -114,7 +121,9 @@ class BondLesson:
         numbers = gather(batch.graph.numbers, batch.graph.bonds[:, ::2])
         weights = gather(batch.weights, batch.owners) * torch.where(numbers.amin(0) == 1, _TO_HYDROGEN, 1.0)
         penalty = (weights * ((near - batch.wells).square() + _FAR * far.square())).sum() / KCAL**2
-        return (batch.weights * (totals - batch.energies).abs()).sum() / KCAL + self._settings.penalty * penalty
+        return (
+            batch.weights * (totals - batch.energies).abs()
+        ).sum() / KCAL + self._settings.penalty * penalty
 
 
 class LengthRule:
@@ -125,12 +134,16 @@ class LengthRule:
 
     def __init__(self, minima: Molecules) -> None:
         bonds, count = minima.bonds(), len(minima.numbers)
-        graph = coo_array((np.ones(bonds.size), (bonds.ravel(), bonds[:, ::-1].ravel())), shape=(count, count)).tocsr()
+        graph = coo_array(
+            (np.ones(bonds.size), (bonds.ravel(), bonds[:, ::-1].ravel())), shape=(count, count)
+        ).tocsr()
         paths = graph @ graph
         paths.setdiag(0)
         in_small_ring = (paths * graph).sum(axis=1) + (paths > 1).sum(axis=1)
         unstrained = np.flatnonzero(np.bincount(minima.owners(), in_small_ring) == 0)
-        some = minima.take(unstrained[:: 1 + len(unstrained) // 5000])
+        # A sample will do, with all the small molecules: some are alone in having their type of bond.
+        small = unstrained[minima.sizes[unstrained] < 11]
+        some = minima.take(np.union1d(small, unstrained[:: 1 + len(unstrained) // 5000]))
         described, owners = self._describe(some, some.bonds()), some.owners()[some.bonds()[:, 0]]
         start = np.append(np.full(TYPES, 4.0), np.full(4, 0.37))
 
@@ -148,7 +161,9 @@ class LengthRule:
     @staticmethod
     def _describe(molecules: Molecules, bonds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         numbers = molecules.numbers[bonds].astype(int)
-        return bond_types(torch.from_numpy(numbers.T)).numpy(), molecules.lengths(bonds) - covalent_radii[numbers].sum(axis=1)
+        return bond_types(torch.from_numpy(numbers.T)).numpy(), molecules.lengths(bonds) - covalent_radii[
+            numbers
+        ].sum(axis=1)
 
     @staticmethod
     def _energies(values: np.ndarray, types: np.ndarray, stretch: np.ndarray) -> np.ndarray:

@@ -12,11 +12,12 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map
 
 from ase_ead.errors import EADError
-from ase_ead.network.compiled import keep_freed_memory
+from ase_ead.network.compiled import has_compiler, keep_freed_memory
 from ase_ead.network.model_file import read_tensors, write_tensors
 from ase_ead.training.soap import Soap
 
 _CHECKPOINT_SECONDS = 30
+_COMPILE_FROM_STEPS = 500
 _WARM_UP = 0.03  # of the run
 
 
@@ -70,15 +71,21 @@ def descend(
     state = network.state_dict() | optimiser.state
     job = {"settings": asdict(settings), "labels": lesson.digest}
     try:
-        first_epoch, first_batch = _resume(checkpoint, settings, job, state) if checkpoint.exists() else (0, 0)
+        first_epoch, first_batch = (
+            _resume(checkpoint, settings, job, state) if checkpoint.exists() else (0, 0)
+        )
     except EADError:
         if not overwrite:
             raise
         first_epoch, first_batch = 0, 0
 
     replayed = lesson.one_shape and device.type == "cuda"
-    loss_of = torch.compile(lesson.loss, dynamic=False) if replayed else lesson.loss
-    sums = torch.zeros(2, device=device)  # of the losses and the gradients' norms: reading them waits for a GPU
+    steps = settings.epochs * len(lesson.batches(np.random.default_rng(0)))
+    compiled = lesson.one_shape and steps > _COMPILE_FROM_STEPS and has_compiler()
+    loss_of = torch.compile(lesson.loss, dynamic=False) if compiled else lesson.loss
+    sums = torch.zeros(
+        2, device=device
+    )  # of the losses and the gradients' norms: reading them waits for a GPU
 
     def step(tensors: Any) -> None:
         network.zero_grad()

@@ -8,12 +8,12 @@ from ase.data import covalent_radii
 from ase.units import Bohr, Hartree, fs, kB, kcal, mol
 from rdkit import Chem
 from rdkit.Chem import rdForceFieldHelpers, rdMolTransforms
-from tblite.exceptions import TBLiteRuntimeError
+from rdkit.ForceField.rdForceField import ForceField
 from tblite.interface import Calculator
 
 from ase_ead.chemistry.lewis import lewis_structure
 from ase_ead.chemistry.topology import BROKEN, FORMED
-from ase_ead.training.qm9 import GRID, Molecules, on_grid
+from ase_ead.training.qm9 import FIRST_SUPPLEMENT, GRID, Molecules, on_grid
 
 # Products of two atomic numbers: C–H, N–H, O–H, C–C, C–N and C–O have terms of their own.
 _OWN_TERM = np.array([6, 7, 8, 36, 42, 48])
@@ -32,13 +32,16 @@ def displace(minima: Molecules, seed: int = 0) -> Molecules:
         rng = np.random.default_rng([seed, one.indices[0]])
         heavy = np.count_nonzero(one.numbers > 1)
         rounds = 1 if seed else 60 if heavy <= 2 else 12 if heavy <= 4 else 3 if heavy <= 6 else 1
-        with suppress(ValueError, TBLiteRuntimeError):  # no Lewis structure, MMFF type or converged SCF
+        rounds = max(rounds, 12 * (one.indices[0] >= FIRST_SUPPLEMENT))
+        with suppress(ValueError, RuntimeError):  # no Lewis structure, MMFF type or converged SCF
             rise = _Rise(one)
             for positions in map(on_grid, _geometries(one, rise.pairs[: rise.bond_count], rounds, rng)):
                 if rise.same_bonds(positions * GRID):
                     terms = rise.terms(positions * GRID)
                     if terms[0] < _MOST_STRAIN * len(positions):
-                        found.append(one._replace(energies=terms[None].astype(np.float32), positions=positions))
+                        found.append(
+                            one._replace(energies=terms[None].astype(np.float32), positions=positions)
+                        )
     return Molecules.joined(found)
 
 
@@ -68,7 +71,7 @@ def _geometries(
 
 
 def _langevin(
-    field: Chem.rdchem.Mol, positions: np.ndarray, temperature_K: float, rng: np.random.Generator
+    field: ForceField, positions: np.ndarray, temperature_K: float, rng: np.random.Generator
 ) -> np.ndarray:
     """The last frame of a short, strongly coupled run, by the BAOAB scheme."""
     x, memory = positions.flatten(), 0.95
@@ -83,6 +86,30 @@ def _langevin(
     return x.reshape(-1, 3)
 
 
+def near_pairs(partners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs of one molecule's atoms that are one bond apart, and two."""
+    bonded = _adjacency(partners)
+    return np.argwhere(np.triu(bonded)), np.argwhere(np.triu(bonded @ bonded & ~bonded, 1))
+
+
+def _adjacency(partners: np.ndarray) -> np.ndarray:
+    return (partners[:, :, None] == np.arange(len(partners))).any(axis=1)
+
+
+def wilson_matrix(positions: np.ndarray, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs' distances (P,), and their derivatives (P, 3 N)."""
+    apart = positions[pairs[:, 1]] - positions[pairs[:, 0]]
+    distances = np.linalg.norm(apart, axis=1)
+    ends = np.diff(np.eye(len(positions))[pairs], axis=1).swapaxes(1, 2)
+    return distances, (ends * (apart / distances[:, None])[:, None]).reshape(len(pairs), -1)
+
+
+def slopes_of(gradient: np.ndarray, positions: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """A Cartesian gradient as derivatives by the pairs' distances, by damped least squares."""
+    wilson = wilson_matrix(positions, pairs)[1]
+    return np.linalg.solve(wilson @ wilson.T + 0.01 * np.eye(len(pairs)), wilson @ gradient.ravel())
+
+
 class _Rise:
     """The energy of one molecule above its QM9 minimum, in terms that add up to B3LYP's with fitted weights.
 
@@ -93,26 +120,21 @@ class _Rise:
 
     def __init__(self, one: Molecules) -> None:
         numbers, minimum = one.numbers.astype(int), one.positions * GRID
-        bonded = (one.partners[:, :, None] == np.arange(len(numbers))).any(axis=1)
-        bonds, across = np.argwhere(np.triu(bonded)), np.argwhere(np.triu(bonded @ bonded & ~bonded, 1))
+        bonds, across = near_pairs(one.partners)
         self.pairs, self.bond_count = np.vstack([bonds, across]), len(bonds)
         own = numbers[bonds].prod(axis=1)[:, None] == _OWN_TERM
         kinds = np.where(own.any(axis=1), own.argmax(axis=1), len(_OWN_TERM))
         self._kinds = np.append(kinds, len(_OWN_TERM) + 1 + (numbers[across] > 1).all(axis=1))
-        self._bonded, self._contact = bonded, np.add.outer(*[covalent_radii[numbers]] * 2)
+        self._bonded, self._contact = _adjacency(one.partners), np.add.outer(*[covalent_radii[numbers]] * 2)
 
         self._xtb = Calculator("GFN2-xTB", numbers, minimum / Bohr)
         self._xtb.set("verbosity", 0)
         self._xtb.set("accuracy", 30.0)
         self._state = self._xtb.singlepoint()
         self._energy = float(self._state.get("energy")) * Hartree
-        gradient = self._state.get("gradient").ravel() * Hartree / Bohr
+        gradient = self._state.get("gradient") * Hartree / Bohr
 
-        apart = minimum[self.pairs[:, 1]] - minimum[self.pairs[:, 0]]
-        self._distances = np.linalg.norm(apart, axis=1)
-        ends = np.diff(np.eye(len(numbers))[self.pairs], axis=1).swapaxes(1, 2)
-        wilson = (ends * (apart / self._distances[:, None])[:, None]).reshape(len(apart), -1)
-        self._slopes = np.linalg.solve(wilson @ wilson.T + 0.01 * np.eye(len(apart)), wilson @ gradient)
+        self._distances, self._slopes = wilson_matrix(minimum, self.pairs)[0], slopes_of(gradient, minimum, self.pairs)
 
     def same_bonds(self, positions: np.ndarray) -> bool:
         gaps = np.linalg.norm(positions[:, None] - positions, axis=2) - self._contact

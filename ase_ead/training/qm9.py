@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
+import ase.io
 import numpy as np
 from ase import Atoms
 from ase.units import Hartree
@@ -19,6 +20,8 @@ from ase_ead.files import replacing
 # QM9's free atoms, in hartree.
 FREE_ATOMS = {1: -0.500273, 6: -37.846772, 7: -54.583861, 8: -75.064579, 9: -99.718730}
 GRID = 2.0**-11  # Å: stored positions are whole multiples of this, which changes energies by 0.001 kcal/mol
+# Molecules with groups that QM9 lacks, from scripts/label_supplement.py, and the first of their indices.
+SUPPLEMENT, FIRST_SUPPLEMENT = Path(__file__).with_name("supplement.extxyz"), 200_000
 _BICYCLOHEPTANE = "InChI=1S/C7H12/c1-2-4-7-5-6(7)3-1/"  # its strain is one of the published checks
 
 
@@ -103,6 +106,12 @@ def read_qm9(*, test: bool) -> Iterator[Atoms]:
                 free = sum(FREE_ATOMS[z] for z in atoms.numbers.tolist())
                 atoms.info = {"index": index, "smiles": row["SMILES"], "energy": (free - energy) * Hartree}
                 yield atoms
+
+
+def read_supplement() -> Iterator[Atoms]:
+    for atoms in ase.io.iread(SUPPLEMENT):
+        atoms.info["energy"] = atoms.info.pop("atomisation")
+        yield atoms
 
 
 def pack(structures: Sequence[Atoms]) -> Molecules:

@@ -1,21 +1,21 @@
-"""The training set of the bond model: QM9's minima, and geometries displaced from them."""
+"""The training set of the bond model: QM9's minima and the supplement's, and geometries displaced from them."""
 
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
-from ase_ead.training.qm9 import Molecules, pack, read_qm9
+from ase_ead.training.qm9 import Molecules, pack, read_qm9, read_supplement
 
 # Of the terms from `displace`: the least-squares fit to B3LYP that scripts/calibrate_xtb.py prints.
-CALIBRATION = np.array([1.0, 0, 0, 0, 0, 0, 0, 0, 0, 0])
+CALIBRATION = np.array([1.062, 1.086, 0.18, 0.639, -0.965, 0.27, -1.895, 1.476, -0.214, 0.621])
 _TASK = 250  # molecules
 
 
 def prepare(
     folder: Path, *, jobs: int | None = None, progress: Callable[[int, int], None] = lambda done, total: None
-) -> tuple[Molecules, Molecules, np.ndarray]:
-    """The minima outside the test split, the displaced geometries, and each one's place among the minima.
+) -> tuple[Molecules, Molecules]:
+    """The minima outside the test split, and the displaced geometries.
 
     What `folder` lacks is made and saved there piece by piece, so an interrupted call goes on where it was.
     """
@@ -26,15 +26,17 @@ def prepare(
     heavy = np.add.reduceat(minima.numbers > 1, np.cumsum(minima.sizes, dtype=int) - minima.sizes, dtype=int)
     chosen = np.flatnonzero((heavy <= 7) | (minima.indices % 4 == 1))
     count = -(-len(chosen) // _TASK)
-    paths = [folder / f"displaced-1-{k:03}.npz" for k in range(count)]
-    if tasks := {path: (minima.take(chosen[k::count]),) for k, path in enumerate(paths) if not path.exists()}:
+    pieces = {folder / f"displaced-1-{k:03}.npz": minima.take(chosen[k::count]) for k in range(count)}
+    pieces[folder / "displaced-1-supplement.npz"] = supplement = pack(list(read_supplement()))
+    minima = Molecules.joined([minima, supplement])
+    if tasks := {path: (some,) for path, some in pieces.items() if not path.exists()}:
         from ase_ead.training.displaced import displace
         from ase_ead.workflows.pool import completed
 
-        for done, (path, task) in enumerate(completed(displace, tasks, jobs=jobs), count - len(tasks) + 1):
+        for done, (path, task) in enumerate(completed(displace, tasks, jobs=jobs), len(pieces) - len(tasks) + 1):
             task.result().save(path)
-            progress(done, count)
-    displaced = Molecules.joined([Molecules.load(path) for path in paths])
+            progress(done, len(pieces))
+    displaced = Molecules.joined([Molecules.load(path) for path in pieces])
     parents = np.searchsorted(minima.indices, displaced.indices)
     energies = minima.energies[parents] - displaced.energies @ CALIBRATION
-    return minima, displaced._replace(energies=energies), parents
+    return minima, displaced._replace(energies=energies)

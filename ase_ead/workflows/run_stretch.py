@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +49,7 @@ def stretches(
                 return
             state = stretch.md
 
+    settings = replace(settings, device=str(evaluator.device))
     size = max(1, evaluator.batch_size // settings.beads)
     with (
         md_blocks(

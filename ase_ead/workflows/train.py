@@ -1,6 +1,7 @@
 """From label files to a model file, and a model's errors on other label files."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -41,8 +42,7 @@ def train(
     An interrupted call resumes from the checkpoint beside `out`.
     """
     out, settings, where = Path(out), settings or Settings(), torch_device(device)
-    if out.is_dir() or (out.exists() and not overwrite):
-        raise EADError(f"{out} exists: name a new model file with --out, or replace a file with --overwrite.")
+    check_new_model(out, overwrite)
     settings = replace(settings, architecture=start.network.architecture) if start else settings
     training, calibration, held_out = _split(
         *(read_examples(paths, keys) for paths in (labels, validation, test))
@@ -56,30 +56,42 @@ def train(
         f"Training on {amount['frames']} frames ({amount['atoms']} atoms): all with the dipole, "
         f"{with_atomic} with EADs, {with_born} with Born charges. {len(held_out)} other frames are for the test."
     )
+    with sole_run(out) as checkpoint:
+        first = start.network if start else None
+        network = fit(training, settings, checkpoint, where, progress, start=first, overwrite=overwrite)
+        info = ModelInfo(
+            elements=[chemical_symbols[z] for z in sorted(_elements(training))],
+            level="; ".join(sorted({example.level for example in training})),
+            molecules=sorted({smiles for example in training for smiles in example.smiles}),
+            training=amount | {name: v for name, v in asdict(settings).items() if name != "architecture"},
+            groups=sorted({group for example in training for group in atom_groups(example.topology)}),
+        )
+        model = Model(network, info, calibrate(network, training, calibration))
+        scores = score(model, held_out, where) if held_out else {}
+        if not test:  # these frames calibrated the estimate, so they cannot check it
+            scores = {name: replace(result, covered=None) for name, result in scores.items()}
+        errors = {name: round(result.error, 4) for name, result in scores.items()}
+        save_model(out, replace(model, info=replace(info, test_errors=errors)))
+    return scores
+
+
+def check_new_model(out: Path, overwrite: bool) -> None:
+    if out.is_dir() or (out.exists() and not overwrite):
+        raise EADError(f"{out} exists: name a new model file with --out, or replace a file with --overwrite.")
+
+
+@contextmanager
+def sole_run(out: Path) -> Iterator[Path]:
+    """Keep other runs from this model file. Yields its checkpoint's path, and removes that after success."""
     out.parent.mkdir(parents=True, exist_ok=True)
     checkpoint = out.with_name(out.name + ".checkpoint")
     try:
         with FileLock(lock := out.with_name(f".{out.name}.lock"), blocking=False):
-            first = start.network if start else None
-            network = fit(training, settings, checkpoint, where, progress, start=first, overwrite=overwrite)
-            info = ModelInfo(
-                elements=[chemical_symbols[z] for z in sorted(_elements(training))],
-                level="; ".join(sorted({example.level for example in training})),
-                molecules=sorted({smiles for example in training for smiles in example.smiles}),
-                training=amount | {name: v for name, v in asdict(settings).items() if name != "architecture"},
-                groups=sorted({group for example in training for group in atom_groups(example.topology)}),
-            )
-            model = Model(network, info, calibrate(network, training, calibration))
-            scores = score(model, held_out, where) if held_out else {}
-            if not test:  # these frames calibrated the estimate, so they cannot check it
-                scores = {name: replace(result, covered=None) for name, result in scores.items()}
-            errors = {name: round(result.error, 4) for name, result in scores.items()}
-            save_model(out, replace(model, info=replace(info, test_errors=errors)))
+            yield checkpoint
             checkpoint.unlink(missing_ok=True)
     except Timeout:
         raise EADError(f"Another run is training {out}: wait for it, or choose another --out.") from None
     lock.unlink(missing_ok=True)
-    return scores
 
 
 def evaluate(

@@ -37,7 +37,7 @@ def read_gro(path: Path) -> Iterator[Snapshot]:
 def read_pdb(path: Path) -> Iterator[Snapshot]:
     with open_text(path) as file:
         atoms: list[str] = []
-        title, cell, count = "", None, 0
+        title, cell, count, named = "", None, 0, ""
         for line in chain(file, [""]):
             if line.startswith(("ATOM", "HETATM")):
                 if line[16:17] in " A":  # of alternative locations, the first
@@ -46,7 +46,10 @@ def read_pdb(path: Path) -> Iterator[Snapshot]:
                 if not line and (len(atoms) < count or len(atoms[-1]) < 54):
                     raise EOFError
                 stamp, bead, unit, cell_unit, _ = parse_title(title)
-                sites = None if count else _sites(atoms, slice(12, 16), slice(17, 27), slice(76, 78))
+                before, named = named, "".join([atom[12:16] + atom[76:78] for atom in atoms])
+                sites = (
+                    None if named == before else _sites(atoms, slice(12, 16), slice(17, 27), slice(76, 78))
+                )
                 box = None if cell is None else cell * cell_unit
                 yield Snapshot(_positions(atoms, 30, 8) * unit, box, stamp, sites, bead=bead)
                 atoms, title, count = [], "", len(atoms)

@@ -39,6 +39,7 @@ class Snapshot(NamedTuple):
     sites: Sites | None = None
     pbc: tuple[bool, ...] = (True, True, True)
     bead: int = 0
+    title: str = ""
 
 
 def checked_count(count: int) -> int:

@@ -45,7 +45,7 @@ def _frame(lines: Lines, count: int) -> Snapshot:
             raise lines.fault("a Lattice of nine numbers", comment, back=count)
     pbc = tuple(flag[0] in "t1" for flag in (3 * flags)[:3])
     cell = cell.reshape(3, 3) if cell is not None and any(pbc) else None
-    return Snapshot(rows["position"] * title.unit, cell, title.stamp, sites, pbc, title.bead)
+    return Snapshot(rows["position"] * title.unit, cell, title.stamp, sites, pbc, title.bead, comment)
 
 
 @lru_cache(maxsize=4)
