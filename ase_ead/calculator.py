@@ -65,8 +65,7 @@ class EADCalculator(BaseCalculator):
     def get_molecular_dipoles(self, atoms: Atoms | None = None) -> np.ndarray:
         """(molecules, 3), with molecules in the order of their first atoms."""
         dipoles = self.get_atomic_dipoles(atoms)
-        assert self._evaluator is not None
-        molecules = self._evaluator.topology.molecules
+        molecules = self._extras["molecules"]
         return np.column_stack([np.bincount(molecules, component) for component in dipoles.T])
 
     def get_dipole_error(self, atoms: Atoms | None = None) -> float:
@@ -79,6 +78,15 @@ class EADCalculator(BaseCalculator):
     def get_born_charges(self, atoms: Atoms | None = None) -> np.ndarray:
         """(N, 3, 3) with Z[i, a, b] = dM_a / dr_ib."""
         return self.get_property(_BORN, atoms)
+
+    def get_dipole_current(self, atoms: Atoms) -> np.ndarray:
+        """(3,) Ṁ = Σ Z·v from the atoms' velocities, in e·Å per ASE time unit, at the cost of two dipoles."""
+        if not atoms.has("momenta"):
+            raise EADError("The current needs velocities: pass atoms that have them.")
+        check_charge(atoms)
+        return self._evaluate(
+            atoms, lambda e: e.current(atoms.positions, atoms.get_velocities(), atoms.cell.array)
+        )
 
     def get_bond_energies(self, atoms: Atoms | None = None) -> BondEnergies:
         """`pairs` (B, 2), `energies` (B,) in eV and positive when bound, and `lengths` (B,)."""
@@ -136,7 +144,8 @@ class EADCalculator(BaseCalculator):
             (dipoles,), (error,) = self._evaluate(
                 atoms, lambda e: e.predict(atoms.positions[None], cell[None])
             )
-            self._extras |= {"atomic_dipoles": dipoles, "error": error}
+            assert self._topology is not None
+            self._extras |= {"atomic_dipoles": dipoles, "error": error, "molecules": self._topology.molecules}
             self.results["dipole"] = dipoles.sum(axis=0)
         elif name == _BORN:
             self._extras[name] = self._evaluate(atoms, lambda e: e.born_charges(atoms.positions, cell))

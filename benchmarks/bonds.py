@@ -29,10 +29,29 @@ def shaken(atoms: Atoms, count: int) -> list[Atoms]:
     return frames
 
 
+def streamed_bonds(evaluator: BondEvaluator, frames: list[Atoms]) -> float:
+    watch = BondWatch(topology := Topology.from_atoms(frames[0]))
+    positions, cells = (
+        torch.tensor(np.array([a.positions for a in frames])),
+        np.array([a.cell[:] for a in frames]),
+    )
+    return milliseconds(
+        lambda: evaluator.of_frames(topology, watch.whole_frames(positions, cells).numpy()), len(frames)
+    )
+
+
 def command_seconds(molecules: list[Atoms]) -> float:
     with TemporaryDirectory() as folder:
         ase.io.write(path := Path(folder, "many.xyz"), molecules, format="xyz")
-        command = [sys.executable, "-m", "ase_ead", "bonds", str(path), "--out", str(Path(folder, "bonds.csv"))]
+        command = [
+            sys.executable,
+            "-m",
+            "ase_ead",
+            "bonds",
+            str(path),
+            "--out",
+            str(Path(folder, "bonds.csv")),
+        ]
         return milliseconds(lambda: subprocess.run(command, capture_output=True, check=False), 1000, 1)
 
 
@@ -46,15 +65,15 @@ def main() -> None:
     rate = 1e3 / milliseconds(lambda: list(evaluator.of_structures(molecules)), len(molecules), 3)
     print(f"{torch.get_num_threads()} threads\nQM9 test molecules, from coordinates: {rate:.0f} a second")
     print(f"`ase-ead bonds` on an xyz file of {len(molecules)}: {command_seconds(molecules):.1f} s\n")
-    print("| Liquid | Bond energies, streamed | Dipole, streamed | `get_bond_energies` | `get_dipole_moment` |")
+    print(
+        "| Liquid | Bond energies, streamed | Dipole, streamed | `get_bond_energies` | `get_dipole_moment` |"
+    )
     print("|---|---|---|---|---|")
     cells = ase.io.read(CELLS, ":")
     for cell in cells:
-        frames, topology = shaken(cell, 32), Topology.from_atoms(cell)
-        positions, boxes = torch.tensor(np.array([a.positions for a in frames])), np.array([a.cell[:] for a in frames])
-        watch = BondWatch(topology)
+        frames = shaken(cell, 32)
         times = [
-            milliseconds(lambda: evaluator.of_frames(topology, watch.whole_frames(positions, boxes).numpy()), len(frames)),  # noqa: B023
+            streamed_bonds(evaluator, frames),
             streamed(frames),
             *(calculator(frames, method) for method in ("get_bond_energies", "get_dipole_moment")),
         ]
@@ -63,7 +82,9 @@ def main() -> None:
         large = cells[2].repeat(repeat)
         first = milliseconds(lambda: EADCalculator().get_bond_energies(large), len(large), 1)  # noqa: B023
         later = calculator(shaken(large, 1), "get_bond_energies") / len(large)
-        print(f"{len(large)} atoms: {1e3 * first:.0f} µs an atom in a first call, and {1e3 * later:.0f} in later ones")
+        print(
+            f"{len(large)} atoms: {1e3 * first:.0f} µs an atom in a first call, and {1e3 * later:.0f} in later ones"
+        )
     print(f"Peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB")
 
 

@@ -50,20 +50,32 @@ def real_geometries(evaluator: BondEvaluator) -> None:
 
 
 def small_molecules(evaluator: BondEvaluator, qm9: dict[int, Atoms]) -> None:
-    for name, index, hydrogens in (("methane", 1, 4), ("ethane", 7, 3), ("propane", 13, 2), ("isobutane", 21, 1)):
+    for name, index, hydrogens in (
+        ("methane", 1, 4),
+        ("ethane", 7, 3),
+        ("propane", 13, 2),
+        ("isobutane", 21, 1),
+    ):
         ((atoms, bonds),) = solved(evaluator, [qm9[index]])
         to_hydrogen = between(atoms, bonds, 1, 6)
         carbons = bonds.pairs[to_hydrogen, 0]
-        print(f"C–H of {name}: {bonds.energies[to_hydrogen][np.bincount(carbons)[carbons] == hydrogens].mean():.1f}")
+        print(
+            f"C–H of {name}: {bonds.energies[to_hydrogen][np.bincount(carbons)[carbons] == hydrogens].mean():.1f}"
+        )
     for name, index in (("pyrrole", 50), ("furan", 52)):
         ((atoms, bonds),) = solved(evaluator, [qm9[index]])
-        print(f"Single C–C of {name}: {bonds.energies[(between(atoms, bonds, 6, 6) * bonds.lengths).argmax()]:.1f}")
+        print(
+            f"Single C–C of {name}: {bonds.energies[(between(atoms, bonds, 6, 6) * bonds.lengths).argmax()]:.1f}"
+        )
 
 
 def carbon_bonds(found: list[tuple[Atoms, BondEnergies]], picture: Path) -> None:
     points = defaultdict(list)
     for atoms, bonds in found:
-        orders = [str(b.GetBondType()).lower() for b in lewis_structure(atoms.numbers, bonds.pairs, atoms.positions).GetBonds()]
+        orders = [
+            str(b.GetBondType()).lower()
+            for b in lewis_structure(atoms.numbers, bonds.pairs, atoms.positions).GetBonds()
+        ]
         for k in np.flatnonzero(between(atoms, bonds, 6, 6)):
             points[orders[k]].append((bonds.lengths[k], bonds.energies[k]))
     figure = Figure((6, 4), layout="constrained")
@@ -88,7 +100,8 @@ def large_molecules(evaluator: BondEvaluator, geometries: Path, picture: Path) -
         print(f"{name}: {bonds.energies.sum() / KCAL:.1f}, and by B3LYP {atomisation([atoms])[0] / KCAL:.1f}")
     (cis, before), (trans, after) = found["cis"], found["trans"]
     changes = after.energies - before.energies[matching_bonds(trans, after.pairs, cis, before.pairs)]
-    print(f"trans above cis: {-changes.sum() / KCAL:.1f}; in C–C bonds {-changes[between(trans, after, 6, 6)].sum() / KCAL:.1f}")
+    skeleton = changes[between(trans, after, 6, 6)]
+    print(f"trans above cis: {-changes.sum() / KCAL:.1f}; in C–C bonds {-skeleton.sum() / KCAL:.1f}")
     draw_bonds(picture, panels_of("trans less cis", trans, after._replace(energies=changes), is_change=True))
 
 
@@ -99,13 +112,20 @@ def dissociation(evaluator: BondEvaluator, table: Path) -> None:
         for row in (row for row in csv.DictReader(file) if row["B_Type"] == "C-H"):
             total += 1
             molecule = Chem.AddHs(Chem.MolFromSmiles(row["Compound"]))
-            radical = Chem.CanonSmiles(max(row["Radical1"], row["Radical2"], key=lambda s: s != "[H]"), useChiral=0)
+            radical = Chem.CanonSmiles(
+                max(row["Radical1"], row["Radical2"], key=lambda s: s != "[H]"), useChiral=0
+            )
             for atoms, bonds in solved(evaluator, [from_smiles(row["Compound"])]):
-                same = [k for k in np.flatnonzero(between(atoms, bonds, 1, 6)) if without(molecule, *bonds.pairs[k].tolist()) == radical]
+                same = [
+                    k
+                    for k in np.flatnonzero(between(atoms, bonds, 1, 6))
+                    if without(molecule, *bonds.pairs[k].tolist()) == radical
+                ]
                 pairs += [(bonds.energies[same].mean(), float(row["BDE"]))] if same else []
     ours, measured = np.transpose(pairs)
     print(
-        f"C–H dissociation energies, {len(pairs)} of {total}: mean absolute difference {np.abs(ours - measured).mean():.1f}, "
+        f"C–H dissociation energies, {len(pairs)} of {total}: "
+        f"mean absolute difference {np.abs(ours - measured).mean():.1f}, "
         f"mean difference {(ours - measured).mean():+.1f}, rank correlation {spearmanr(ours, measured).statistic:.2f}"
     )
 
@@ -129,14 +149,20 @@ def main() -> None:
     print("Energies and mean absolute errors in kcal/mol")
     found = solved(evaluator, test)
     errors = np.abs([bonds.energies.sum() - atoms.info["energy"] / KCAL for atoms, bonds in found])
-    print(f"Test split: {errors.mean():.3f} on {len(found)} of {len(test)}; 99 % within {np.percentile(errors, 99):.2f}")
+    print(
+        f"Test split: {errors.mean():.3f} on {len(found)} of {len(test)}; 99 % within {np.percentile(errors, 99):.2f}"
+    )
     real_geometries(evaluator)
     small_molecules(evaluator, {atoms.info["index"]: atoms for atoms in [*test, *read_qm9(test=False)]})
     carbon_bonds(found[::2], args.pictures / "carbon-bonds.png")
     if args.other:
         others = solved(BondEvaluator(args.other), [atoms for atoms, _ in found])
-        apart = np.abs(np.concatenate([a.energies - b.energies for (_, a), (_, b) in zip(found, others, strict=True)]))
-        print(f"Two seeds: {apart.mean():.2f} apart on {len(apart)} bonds; 99 % within {np.percentile(apart, 99):.2f}")
+        apart = np.abs(
+            np.concatenate([a.energies - b.energies for (_, a), (_, b) in zip(found, others, strict=True)])
+        )
+        print(
+            f"Two seeds: {apart.mean():.2f} apart on {len(apart)} bonds; 99 % within {np.percentile(apart, 99):.2f}"
+        )
     if args.geometries:
         large_molecules(evaluator, args.geometries, args.pictures / "bicycloheptane.png")
     if args.dissociation:

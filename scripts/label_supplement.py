@@ -79,7 +79,9 @@ def atomisation(structures: list[Atoms]) -> np.ndarray:
     def counts(some: list[Atoms]) -> np.ndarray:
         return np.array([np.bincount(atoms.numbers, minlength=10)[[1, 6, 7, 8, 9]] for atoms in some])
 
-    known = [atoms for atoms in ase.io.read(FOLDER / "calibration.extxyz", ":") if "atomisation" in atoms.info]
+    known = [
+        atoms for atoms in ase.io.read(FOLDER / "calibration.extxyz", ":") if "atomisation" in atoms.info
+    ]
     free = np.linalg.lstsq(counts(known), [a.info["b3lyp"] + a.info["atomisation"] for a in known])[0]
     return counts(structures) @ free - [atoms.info["b3lyp"] for atoms in structures]
 
@@ -87,7 +89,9 @@ def atomisation(structures: list[Atoms]) -> np.ndarray:
 def bundle() -> None:
     structures = ase.io.read(FOLDER / "supplement.extxyz", ":")
     structures.sort(key=lambda atoms: SMILES.index(atoms.info["smiles"][1:-1]))
-    for index, (atoms, energy) in enumerate(zip(structures, atomisation(structures), strict=True), FIRST_SUPPLEMENT):
+    for index, (atoms, energy) in enumerate(
+        zip(structures, atomisation(structures), strict=True), FIRST_SUPPLEMENT
+    ):
         atoms.info = {"index": index, "smiles": atoms.info["smiles"], "atomisation": round(energy, 5)}
     ase.io.write(SUPPLEMENT, structures)
 

@@ -29,7 +29,9 @@ def in_folder(tmp_path, monkeypatch):
 
 
 def bonds(*arguments):
-    result = CliRunner().invoke(app, ["bonds", *map(str, arguments), "--out", "out.csv"], catch_exceptions=False)
+    result = CliRunner().invoke(
+        app, ["bonds", *map(str, arguments), "--out", "out.csv"], catch_exceptions=False
+    )
     return result.output, rows()
 
 
@@ -132,7 +134,9 @@ def test_two_isomers_are_compared_bond_by_bond(tmp_path):
     shared = [row for row in table if row["change_kcal_per_mol"]]
     assert len(shared) >= 7
     for row in shared:
-        assert len({frozenset(row[f"{side}_element_{k}"] for k in (1, 2)) for side in ("first", "second")}) == 1
+        assert (
+            len({frozenset(row[f"{side}_element_{k}"] for k in (1, 2)) for side in ("first", "second")}) == 1
+        )
     assert (tmp_path / "both.png").stat().st_size > 10_000
 
 
@@ -161,7 +165,10 @@ def test_a_trajectory_leaves_out_a_molecule_that_is_out_of_range_and_stops_at_a_
     frames = trajectory()
     frames[4].set_distance(8, 9, 0.68, fix=0, mic=True)
     ase.io.write("run.extxyz", frames)
-    assert "1.59% of the bonds were left out with their molecules. The bond of atoms O8, H9" in bonds("run.extxyz")[0]
+    assert (
+        "1.59% of the bonds were left out with their molecules. The bond of atoms O8, H9"
+        in bonds("run.extxyz")[0]
+    )
     frames[6].set_distance(8, 9, 1.6, fix=0, mic=True)
     ase.io.write("run.extxyz", frames)
     with pytest.raises(EADError, match="At step 6: The bond between atoms O8, H9 has broken"):
@@ -194,7 +201,9 @@ def test_training_learns_resumes_and_never_reads_the_test_split(tmp_path, monkey
         if note.startswith("loss") and done == 2:
             raise KeyboardInterrupt
 
-    errors = train_bonds("whole", "data", settings, jobs=1, progress=lambda done, total, note: losses.append(note))
+    errors = train_bonds(
+        "whole", "data", settings, jobs=1, progress=lambda done, total, note: losses.append(note)
+    )
     with pytest.raises(KeyboardInterrupt):
         train_bonds("broken", "data", settings, progress=interrupt)
     assert train_bonds("broken", "data", settings).keys() == errors.keys()

@@ -212,9 +212,25 @@ def test_a_charge_set_after_a_calculation_is_refused(calc):
 
 
 def test_limits_and_devices_are_refused_by_name(calc):
-    with pytest.raises(EADError, match="over the limit of 10000"):
-        calc.get_dipole_moment(mixture() * (9, 9, 8))
+    with pytest.raises(EADError, match="over the limit of 10000 for Born charges"):
+        calc.get_born_charges(mixture() * (9, 9, 8))
+    cluster = Atoms("H2" * 5001, [[3.0 * (k // 2), 0, 0.74 * (k % 2)] for k in range(10_002)])
+    with pytest.raises(EADError, match="structures without a cell: 10000 atoms"):
+        calc.get_dipole_moment(cluster)
     with pytest.raises(EADError, match="remove vacuum, or set pbc=False"):
         calc.get_dipole_moment(molecule("H2O", cell=[500] * 3, pbc=True))
     with pytest.raises(EADError, match="device 'abacus' is not available"):
         EADCalculator(device="abacus")
+
+
+def test_the_current_is_the_born_charges_times_the_velocities(calc):
+    atoms = mixture()
+    with pytest.raises(EADError, match="needs velocities"):
+        calc.get_dipole_current(atoms)
+    atoms.set_velocities(np.zeros((len(atoms), 3)))
+    assert not calc.get_dipole_current(atoms).any()
+    atoms.set_momenta(
+        np.random.default_rng(0).normal(0, 0.16, (len(atoms), 3)) * atoms.get_masses()[:, None] ** 0.5
+    )
+    expected = np.einsum("iab,ib->a", calc.get_born_charges(atoms), atoms.get_velocities())
+    np.testing.assert_allclose(calc.get_dipole_current(atoms), expected, atol=1e-3 * np.linalg.norm(expected))

@@ -16,7 +16,7 @@ from ase_ead import EADError
 from ase_ead.chemistry import Topology, reduce_cell
 from ase_ead.errors import StructureError
 from ase_ead.network import Evaluator, compiled, layers, load_model, save_model, surroundings
-from ase_ead.network.ewald import SMEARING, reciprocal_lattice, smooth_field
+from ase_ead.network.ewald import SMEARING, periodic_cells, reciprocal_lattice, smooth_field
 from ase_ead.network.model_file import BUNDLED
 
 
@@ -44,7 +44,12 @@ def test_harmonics_and_products_are_e3nns(model):
 def field(positions, dipoles, cell, pbc):
     pbc = np.array(pbc, bool)
     frames = torch.tensor(positions)[None]
-    inputs = frames, *map(torch.tensor, reciprocal_lattice(frames, reduce_cell(cell, pbc)[None], pbc))
+    inputs = (
+        frames,
+        *map(
+            torch.tensor, reciprocal_lattice(periodic_cells(frames, reduce_cell(cell, pbc)[None], pbc), pbc)
+        ),
+    )
     return smooth_field(*inputs)(torch.tensor(dipoles)[None, ..., None])[0, ..., 0].numpy()
 
 
@@ -98,6 +103,35 @@ def test_reused_neighbours_follow_molecules_that_drift_and_cells_that_change(mod
     )
 
 
+@pytest.mark.parametrize("pbc", [(1, 1, 1), (1, 0, 1)])
+def test_the_mesh_and_the_ranges_of_large_cells_give_what_the_direct_sum_gives(model, monkeypatch, pbc):
+    atoms = (skewed_mixture() * 2)[np.random.default_rng(0).permutation(8 * 17)]
+    atoms.pbc = pbc
+    evaluator, (positions, cells) = Evaluator(model, Topology.from_atoms(atoms)), frames_of(atoms, 3)
+    expected = [*evaluator.predict(positions, cells), evaluator.born_charges(positions[0], cells[0])]
+    for name, value in (("evaluator._MESH_FROM", 0), ("large._RANGE", 50), ("mesh._AT_A_TIME", 30)):
+        monkeypatch.setattr(f"ase_ead.network.{name}", value)
+    monkeypatch.setattr(evaluator._network, "forward", None)  # the direct sum would now fail
+    found = [*evaluator.predict(positions, cells), evaluator.born_charges(positions[0], cells[0])]
+    for ours, direct, tolerance in zip(found, expected, (1e-4, 1e-4, 1e-3), strict=True):
+        np.testing.assert_allclose(ours, direct, atol=tolerance)
+
+
+@pytest.mark.needs("g++")
+def test_a_compiled_large_cell_repeats_its_small_one(model, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    small, large = liquid(), liquid() * (3, 3, 3)
+    evaluators = [Evaluator(model, Topology.from_atoms(atoms)) for atoms in (small, large)]
+    evaluators[1].compile()
+    assert len(list(tmp_path.glob("ase-ead/*.pt2"))) == 3
+    one, all_ = (
+        e.atomic_dipoles(a.positions[None], a.cell.array[None])[0]
+        for e, a in zip(evaluators, (small, large), strict=True)
+    )
+    # The larger cell has finer wavevectors, but only the small one's carry any dipoles.
+    np.testing.assert_allclose(all_, np.tile(one, (27, 1)), atol=1e-4)
+
+
 def test_frames_leave_no_arrays_for_the_garbage_collector(model):
     """Full collections are rare, so such arrays would pile up over a long run."""
     atoms = liquid()
@@ -125,7 +159,7 @@ def test_the_compiled_network_agrees_at_any_size_and_is_cached(model, tmp_path, 
         topology, frames = Topology.from_atoms(atoms), frames_of(atoms, count)
         expected = Evaluator(model, topology, dtype=torch.float64).atomic_dipoles(*frames)
         fast = Evaluator(model, topology)
-        fast._forward._network = None
+        fast._forward.uncompiled = None
         np.testing.assert_allclose(fast.atomic_dipoles(*frames).sum(axis=1), expected.sum(axis=1), atol=1e-4)
     cut = package.with_name("cut.pt2")
     cut.write_bytes(package.read_bytes()[:5000])

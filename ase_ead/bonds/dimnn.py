@@ -104,7 +104,7 @@ class DIMNetwork(nn.Module):
 
     def forward(self, graph: MoleculeGraph) -> Tensor:
         """(2, B) the near and far parts of each bond's energy, in eV and positive when bound."""
-        radii = gather(self.radii, graph.numbers)
+        radii = gather(self.radii, gather(graph.numbers, graph.bonds))
         bonds = describe_bonds(graph.bonds, graph.incoming, graph.positions, radii, self.coupling)
         vectors = gather(graph.positions, graph.neighbours).mT - graph.positions[..., None]
         pairs = describe_pairs(graph.neighbours, vectors, self.coupling)
@@ -113,5 +113,7 @@ class DIMNetwork(nn.Module):
         x = self.first(self.embedding(gather(self.elements, graph.numbers), bonds))
         near = gather(self.typical, bond_kinds(graph)) + _NEAR_SCALE * self.near(x, bonds, types)
         for convolution, interaction in zip(self.convolutions, self.interactions, strict=True):
-            x = interaction(convolution(x, pairs if isinstance(convolution, layers.PairConvolution) else bonds))
+            x = interaction(
+                convolution(x, pairs if isinstance(convolution, layers.PairConvolution) else bonds)
+            )
         return torch.stack([near, _FAR_SCALE * self.far(x, bonds, types)])

@@ -18,6 +18,7 @@ _TWIST = _CONTACTS + TYPES
 _NOTHING = _TWIST + 1
 _LENGTH_MARGIN, _ANGLE_MARGIN = 0.05, 8.0  # Å and degrees beyond what was seen
 _DOUBLE_BOND = 1.37  # Å
+_MOST_TWIST = 65.0  # degrees: the few training cases beyond it are compressed single bonds
 _ARMS = [0, 0, 0, 1, 1, 2], [1, 2, 3, 2, 3, 3]
 
 
@@ -47,6 +48,7 @@ class Domain(nn.Module):
         ):
             self.low.scatter_reduce_(0, rows.flatten(), values.flatten() - margin, "amin")
             self.high.scatter_reduce_(0, rows.flatten(), values.flatten() + margin, "amax")
+        self.high[_TWIST].clamp_(max=_MOST_TWIST)
 
     def forward(self, graph: MoleculeGraph) -> Tensor:
         """Whether anything is outside its range."""
@@ -54,7 +56,7 @@ class Domain(nn.Module):
 
     def faults(self, graph: MoleculeGraph) -> list["Fault"]:
         """What is outside its range: lengths first, then angles, contacts and twists."""
-        found = []
+        found: list[Fault] = []
         for measures in _measure(graph):
             outside = self._outside(measures)
             atoms = torch.stack([part.expand_as(outside)[outside] for part in measures.atoms], 1)

@@ -12,6 +12,8 @@ from ase_ead.errors import StructureError
 
 _LIQUID, _IMPOSSIBLE = 0.12, 0.3  # atoms per Å³; diamond has 0.18
 
+_FULLEST_BIN = 2000  # atoms
+
 
 class Neighbours(NamedTuple):
     """For each of N atoms in F frames, K slots. An empty slot has index -1 and a zero vector."""
@@ -65,49 +67,30 @@ class NeighbourSearch:
         )
 
     def by_bins(self, positions: Tensor, cells: np.ndarray, pbc: np.ndarray) -> Neighbours:
-        """Each atom meets those in the bins around its own. The whole batch waits for the device four times."""
+        """Each atom meets those in the bins around its own. The whole batch waits for the device a few times."""
         frames, count, _ = positions.shape
         if not pbc.all():  # an open direction is a periodic one with enough vacuum
             extent = float(positions.norm(dim=-1).max())
             cells = np.where(pbc[:, None], cells, cells * (2 * extent + 1.1 * self._cutoff))
-        inverses = np.linalg.inv(cells)
-        heights = (1 / np.linalg.norm(inverses, axis=1)).min(axis=0)
-        bins = np.maximum(heights // self._cutoff, 1)
-        bins = np.ceil(bins / max(1, bins.prod() / count) ** (1 / 3)).astype(int)  # vacuum needs no more
-        reach = np.ceil(self._cutoff * bins / heights).astype(int)
-        stencil = np.indices(2 * reach + 1).reshape(3, -1).T - reach
-        grid = np.indices(bins).reshape(3, -1).T
-        images, around = np.divmod(grid[:, None] + stencil, bins)
-        strides = np.array([bins[1] * bins[2], bins[2], 1])
-        lattice, inverse, images, around, strides, sides = (
-            torch.as_tensor(array, device=positions.device)
-            for array in (cells, inverses, images.astype(float), around @ strides, strides, bins)
-        )
-
-        fractions = (positions @ inverse).remainder(1)
-        wrapped = (fractions @ lattice).flatten(0, 1)
-        first_bin = len(grid) * torch.arange(frames, device=positions.device)[:, None]
-        home = (((fractions * sides).long().minimum(sides - 1) * strides).sum(-1) + first_bin).flatten()
+        wrapped, home, around, shifts = _sort_into_bins(positions, cells, self._cutoff)
         order = home.argsort(stable=True)
-        members, fullest = _table(home[order], order, frames * len(grid))
-        if members.shape[1] > self._widths[1] * max(1, np.prod(heights / bins) / self._cutoff**3):
-            raise self._overlap(int(fullest) // len(grid))
+        members, fullest = _table(home[order], order, len(around))
+        if members.shape[1] > _FULLEST_BIN:
+            raise self._overlap(int(fullest) * frames // len(around))
 
-        shifts = (images @ lattice[:, None]).flatten(0, 1)  # (bins of all frames, stencil, 3)
-        candidates = members[(around + first_bin[..., None]).flatten(0, 1)]
-        places = torch.where(candidates[..., None] < 0, torch.inf, wrapped[candidates] + shifts[:, :, None])
-        x, y, z = places.flatten(1, 2).float().unbind(-1)
-        own = wrapped.float()[:, :, None]
-        squares = (x[home] - own[:, 0]).square_()
-        for axis, along in ((1, y), (2, z)):
-            squares += (along[home] - own[:, axis]).square_()
-        others = candidates.flatten(1)
-        # An atom is in the middle of its stencil.
-        itself = len(stencil) // 2 * members.shape[1] + (
-            members[home] == torch.arange(len(home), device=home.device)[:, None]
-        ).int().argmax(1)
-        squares.scatter_(1, itself[:, None], torch.inf)
-        slots, fullest = _table(*(squares < self._cutoff**2).nonzero().unbind(1), len(home))
+        others = members[around]  # (bins, stencil, members)
+        places = torch.where(others[..., None] < 0, torch.inf, wrapped[others] + shifts[:, :, None]).flatten(
+            1, 2
+        )
+        others, squares = others.flatten(1), torch.zeros((), device=home.device)
+        for theirs, own in zip(places.float().unbind(2), wrapped.float().T, strict=True):
+            squares = (theirs[home] - own[:, None]).square_().add_(squares)
+        atoms, columns = (
+            ((squares < self._cutoff**2) & ((squares > 0) | (others[home] != _count(home)[:, None])))
+            .nonzero()
+            .T
+        )
+        slots, fullest = _table(atoms, columns, len(home))
         if slots.shape[1] > self._widths[1]:
             raise self._overlap(int(fullest) // count)
 
@@ -125,12 +108,39 @@ class NeighbourSearch:
         )
 
 
+def _sort_into_bins(positions: Tensor, cells: np.ndarray, cutoff: float) -> tuple[Tensor, ...]:
+    """All frames' wrapped positions and their bins; and for each bin those within reach, with their images' shifts."""
+    inverses = np.linalg.inv(cells)
+    heights = (1 / np.linalg.norm(inverses, axis=1)).min(axis=0)
+    bins = np.maximum(heights // cutoff, 1)
+    bins = np.ceil(bins / max(1, bins.prod() / (8 * positions.shape[1])) ** (1 / 3)).astype(
+        int
+    )  # fewer in vacuum
+    reach = np.ceil(cutoff * bins / heights).astype(int)
+    stencil = np.indices(2 * reach + 1).reshape(3, -1).T - reach
+    images, beside = np.divmod(np.indices(bins).reshape(3, -1).T[:, None] + stencil, bins)
+    steps = np.array([bins[1] * bins[2], bins[2], 1])
+    lattice, inverse, crossings, around, strides, sides = (
+        torch.as_tensor(array, device=positions.device)
+        for array in (cells, inverses, images.astype(float), beside @ steps, steps, bins)
+    )
+    fractions = (positions @ inverse).remainder(1)
+    first = len(around) * _count(positions)[:, None]
+    home = ((fractions * sides).long().minimum(sides - 1) * strides).sum(-1) + first
+    parts = fractions @ lattice, home, around + first[..., None], crossings @ lattice[:, None]
+    return tuple(part.flatten(0, 1) for part in parts)
+
+
+def _count(rows: Tensor) -> Tensor:
+    return torch.arange(len(rows), device=rows.device)
+
+
 def _table(rows: Tensor, items: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """`count` rows filled from the left with their items, then -1, and the fullest one. `rows` is sorted."""
     starts = torch.searchsorted(rows.contiguous(), torch.arange(count + 1, device=rows.device))
     width, fullest = starts.diff().max(0)
     table = rows.new_full((count, max(2, int(width))), -1)
-    table[rows, torch.arange(len(rows), device=rows.device) - starts[rows]] = items
+    table[rows, _count(rows) - starts[rows]] = items
     return table, fullest
 
 

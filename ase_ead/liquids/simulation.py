@@ -37,7 +37,9 @@ def _pme_threads(threads: int) -> Iterator[None]:
 def _platform(device: str, threads: int) -> tuple[openmm.Platform, dict[str, str]]:
     """For a torch device. OpenMM's GPU platforms are separate packages, and without one it uses the CPU."""
     kind, _, index = device.partition(":")
-    platforms = {p.getName(): p for p in map(openmm.Platform.getPlatform, range(openmm.Platform.getNumPlatforms()))}
+    platforms = {
+        p.getName(): p for p in map(openmm.Platform.getPlatform, range(openmm.Platform.getNumPlatforms()))
+    }
     for name in ("CUDA", "HIP") if kind == "cuda" else ():
         if name in platforms:
             return platforms[name], {"DeviceIndex": index or "0", "Precision": "mixed"}

@@ -35,15 +35,17 @@ class Compilable:
     def __init__(
         self, network: nn.Module, example: Callable[[], Example], *, possible: bool, variant: str = ""
     ) -> None:
-        self._network, self._example, self._possible, self._variant = network, example, possible, variant
+        self.uncompiled, self._example, self._possible, self._variant = network, example, possible, variant
         self._code = load(self._path) if possible else None
         self._uncompiled_seconds = 0.0
 
-    def __call__(self, *arguments: Any) -> Tensor:
+    def __call__(self, *arguments: Any) -> Any:
+        """The network's result, which is a tensor or a list of several."""
         if self._code:
-            return self._code.run([leaf.contiguous() for leaf in tree_leaves(arguments)])[0]
+            results = self._code.run([leaf.contiguous() for leaf in tree_leaves(arguments)])
+            return results if len(results) > 1 else results[0]
         start = time.monotonic()
-        result = self._network(*arguments)
+        result = self.uncompiled(*arguments)
         self._uncompiled_seconds += time.monotonic() - start
         if self._uncompiled_seconds > _COMPILE_AFTER_SECONDS:
             self.compile()
@@ -54,7 +56,7 @@ class Compilable:
         if self._possible and not self._code and has_compiler():
             self._possible = False
             if not self._path.exists():
-                _build(self._network, self._example(), self._path)
+                _build(self.uncompiled, self._example(), self._path)
             self._code = load(self._path)
 
     @cached_property
@@ -63,12 +65,12 @@ class Compilable:
         from numpy._core._multiarray_umath import __cpu_features__
 
         machine = torch.__version__, platform.machine(), platform.libc_ver(), __cpu_features__
-        designs = [getattr(module, "architecture", None) for module in self._network.modules()]
+        designs = [getattr(module, "architecture", None) for module in self.uncompiled.modules()]
         digest = hashlib.sha256(repr((machine, self._variant, designs)).encode())
-        for folder in sorted({Path(__file__).parent, Path(inspect.getfile(type(self._network))).parent}):
+        for folder in sorted({Path(__file__).parent, Path(inspect.getfile(type(self.uncompiled))).parent}):
             for source in sorted(folder.glob("*.py")):
                 digest.update(source.read_bytes())
-        for tensor in self._network.state_dict().values():
+        for tensor in self.uncompiled.state_dict().values():
             digest.update(tensor.numpy().tobytes())
         return user_cache_path("ase-ead") / f"network-{digest.hexdigest()[:24]}.pt2"
 
@@ -123,5 +125,5 @@ class _Flat(nn.Module):
         super().__init__()
         self.network, self._layout = network, layout
 
-    def forward(self, inputs: list[Tensor]) -> Tensor:
+    def forward(self, inputs: list[Tensor]) -> Any:
         return self.network(*tree_unflatten(inputs, self._layout))

@@ -1,6 +1,5 @@
 """The EAD network: what DFT adds to the model EAD."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -13,7 +12,7 @@ from ase_ead.network.ewald import smooth_field, smooth_kernel
 from ase_ead.network.graph import Graph
 from ase_ead.network.layers import Features, vector_part
 from ase_ead.network.surroundings import (
-    Pairs,
+    Bonds,
     clebsch_gordan,
     describe_bonds,
     describe_pairs,
@@ -70,37 +69,60 @@ class EADNetwork(nn.Module):
             getattr(graph, name).flatten(0, 1)
             for name in ("numbers", "incoming", "positions", "neighbours", "vectors", "own")
         )
+        *x, near = self.start(numbers, numbers, neighbours, vectors, own, model_dipoles.flatten(0, 1))
+        smooth = smooth_field(graph.positions, graph.wavevectors, graph.wave_weights)
+        bonds = self._bonds(numbers, positions, graph.bonds, incoming)
+        for depth, convolution in enumerate(self.convolutions):
+            if isinstance(convolution, layers.DipoleField):
+                sources = convolution.sources(x)
+                present = sources.unflatten(0, graph.numbers.shape) * (graph.numbers > 0)[..., None, None]
+                x = self.field_step(depth, x, sources, smooth(present).flatten(0, 1), near, neighbours)
+            else:
+                x = self.interactions[depth](convolution(x, bonds))
+        return x
+
+    # The steps below update any a of all A atoms, so that a large cell can be taken in pieces.
+
+    def start(
+        self,
+        numbers: Tensor,
+        own_numbers: Tensor,
+        neighbours: Tensor,
+        vectors: Tensor,
+        own: Tensor,
+        model_dipoles: Tensor,
+    ) -> list[Tensor]:
+        """The first features, and the short-range kernel of the field. Only `numbers` is of all atoms."""
         pairs = describe_pairs(neighbours, vectors, self.coupling)
-        bonds = describe_bonds(graph.bonds, incoming, positions, gather(self.radii, numbers), self.coupling)
-        field = self._field(graph, pairs, own)
         # A neighbour's kind is twice its atomic number, plus 1 within the molecule.
         s, v, t = self.density(2 * gather(numbers, neighbours) + own.long(), pairs)
-        x = [
-            s + gather(self.elements, graph.numbers.reshape(-1, 1)),
-            v + model_dipoles.reshape(-1, 3, 1) * self.model_input if self.architecture.delta else v,
+        return [
+            s + gather(self.elements, own_numbers[:, None]),
+            v + model_dipoles[..., None] * self.model_input if self.architecture.delta else v,
             t,
+            _short_range_kernel(pairs.distances, own, pairs.harmonics),
         ]
-        for convolution, interaction in zip(self.convolutions, self.interactions, strict=True):
-            x = interaction(convolution(x, field if isinstance(convolution, layers.DipoleField) else bonds))
-        return x
+
+    def field_step(
+        self, depth: int, x: Features, sources: Tensor, smooth: Tensor, near: Tensor, neighbours: Tensor
+    ) -> list[Tensor]:
+        """With all atoms' learned dipoles (A, 3, DIPOLES), and the smooth part of their field at these ones."""
+        products = near @ gather(sources.flatten(1), neighbours)
+        short = (products.flatten(1) @ vector_part(self.coupling, layers.DIPOLES)).view_as(smooth)
+        return self.interactions[depth](self.convolutions[depth](x, _FIELD_SCALE * (smooth + short)))
+
+    def bond_step(self, depth: int, x: Features, everyone: Features, *structure: Tensor) -> list[Tensor]:
+        """With all atoms' features, numbers and positions, and the bonds that these ones receive."""
+        return self.interactions[depth](self.convolutions[depth](x, self._bonds(*structure), everyone))
+
+    def _bonds(self, numbers: Tensor, positions: Tensor, ends: Tensor, incoming: Tensor) -> Bonds:
+        return describe_bonds(
+            ends, incoming, positions, gather(self.radii, gather(numbers, ends)), self.coupling
+        )
 
     def read_out(self, x: Features, graph: Graph, model_dipoles: Tensor) -> Tensor:
         learned = (x[1] * self.readout.T).sum(-1).view_as(model_dipoles) * (graph.numbers > 0)[..., None]
         return model_dipoles + _OUTPUT_SCALE * learned if self.architecture.delta else _WHOLE_SCALE * learned
-
-    def _field(self, graph: Graph, pairs: Pairs, own: Tensor) -> Callable[[Tensor], Tensor]:
-        frames, places = graph.numbers.shape
-        smooth = smooth_field(graph.positions, graph.wavevectors, graph.wave_weights)
-        near = _short_range_kernel(pairs.distances, own, pairs.harmonics)
-        to_vectors = vector_part(self.coupling, layers.DIPOLES)
-        present = (graph.numbers > 0)[..., None, None]
-
-        def field(dipoles: Tensor) -> Tensor:
-            far = smooth(dipoles.reshape(frames, places, 3, -1) * present).flatten(0, 1)
-            products = near @ gather(dipoles.flatten(1), pairs.neighbours)
-            return _FIELD_SCALE * (far + (products.flatten(1) @ to_vectors).view_as(dipoles))
-
-        return field
 
 
 def _short_range_kernel(distances: Tensor, own: Tensor, pair_harmonics: Tensor) -> Tensor:

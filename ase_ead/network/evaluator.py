@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,11 +16,16 @@ from ase_ead.chemistry.topology import check_elements
 from ase_ead.errors import EADError, StructureError, UnfamiliarChemistry
 from ase_ead.huckel import HuckelModel
 from ase_ead.network import compiled
+from ase_ead.network.ewald import periodic_cells
 from ase_ead.network.graph import Graph, bond_fields, moving_fields
+from ase_ead.network.large import ByLayers
 from ase_ead.network.model_file import Model
 from ase_ead.network.surroundings import CUTOFF
 from ase_ead.network.uncertainty import Familiarity, Predictor
 
+MAX_ATOMS, MAX_BORN_ATOMS = 120_000, 10_000
+_MESH_FROM = 2.5e7  # atoms times Å³: about 1500 atoms of a liquid
+_CURRENT_STEP = 0.003  # Å
 # The network is fastest on what fits the CPU's cache; the model EAD's small matrices want larger batches.
 _BATCH_ATOMS, _NETWORK_ATOMS = 12800, 1600
 _GPU_ATOMS = 100_000  # they take about 4 GB
@@ -64,15 +69,14 @@ class Evaluator:
         self.topology = topology
         self.device, self._dtype = torch_device(device), dtype
         on_cpu, count = self.device.type == "cpu", len(topology.numbers)
+        _check_size(count, MAX_ATOMS, "")
         self.batch_size = max(1, (_BATCH_ATOMS if on_cpu else _GPU_ATOMS) // count)
         self._part_size = max(1, _NETWORK_ATOMS // count) if on_cpu else self.batch_size
         self._network = network_for(model, topology.numbers, self.device, dtype)
         self._huckel = HuckelModel(topology, self.device)
         self._search = NeighbourSearch(CUTOFF, _SKIN, dtype)
         self._bond_fields: dict[int, list[Tensor]] = {}
-        periodic, possible = bool(topology.pbc.any()), on_cpu and dtype == torch.float32
-        example = partial(_example, periodic)
-        self._forward = compiled.Compilable(self._network, example, possible=possible, variant=f"{periodic=}")
+        self._compilable = on_cpu and dtype == torch.float32
         self._familiarity = Familiarity(topology, model.info.groups)
         self.unfamiliar: list[str] = []  # sentences on the chemistry that is far from the training set
 
@@ -81,7 +85,21 @@ class Evaluator:
 
         An evaluator also does this by itself, once it has spent about a minute uncompiled. A GPU needs none.
         """
-        self._forward.compile()
+        # Before it has seen a cell, it takes the atoms for a liquid.
+        (self._by_layers if self._on_mesh(10.0 * len(self.topology.numbers)) else self._forward).compile()
+
+    @cached_property
+    def _forward(self) -> compiled.Compilable:
+        periodic = bool(self.topology.pbc.any())
+        example = partial(_example, periodic)
+        return compiled.Compilable(self._network, example, possible=self._compilable, variant=f"{periodic=}")
+
+    @cached_property
+    def _by_layers(self) -> ByLayers:
+        return ByLayers(self._network, compilable=self._compilable)
+
+    def _on_mesh(self, volume: float) -> bool:
+        return bool(self.topology.pbc.any()) and volume * len(self.topology.numbers) > _MESH_FROM
 
     def atomic_dipoles(self, positions: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """EADs (F, N, 3) in e·Å, from positions (F, N, 3) and cells (F, 3, 3)."""
@@ -100,18 +118,31 @@ class Evaluator:
 
     def born_charges(self, positions: np.ndarray, cell: np.ndarray) -> np.ndarray:
         """Z[i, a, b] = dM_a / dr_ib of one frame, in e."""
+        _check_size(len(positions), MAX_BORN_ATOMS, " for Born charges")
         whole, cells = self._whole(positions[None], cell[None])
-        graph = self._graph(whole, cells)
+        graph, boxes = self._graph(whole, cells)
         with torch.enable_grad():
             move = torch.zeros_like(whole, requires_grad=True)
             model_dipoles = self._huckel.atomic_dipoles(whole + move)
-            results = self._network(graph.displaced(move.to(self._dtype)), model_dipoles.to(self._dtype))[0]
+            inputs = graph.displaced(move.to(self._dtype)), model_dipoles.to(self._dtype)
+            (results,) = self._network(*inputs) if boxes is None else self._by_layers(*inputs, boxes)
             dipole = results[:, :3].sum(0)
             rows = [torch.autograd.grad(component, move, retain_graph=True)[0][0] for component in dipole]
         self._check_familiarity(results[:, 3].detach().cpu().numpy())
         charges = torch.stack(rows, 1)
         # The model obeys the sum rule exactly; this only removes the rounding of single precision.
         return (charges - charges.mean(0)).cpu().numpy()
+
+    def current(self, positions: np.ndarray, velocities: np.ndarray, cell: np.ndarray) -> np.ndarray:
+        """Ṁ = Σ Z·v of one frame, as a central difference along the velocities."""
+        speed = np.sqrt(np.square(velocities).sum(axis=1))
+        if not np.isfinite(speed).all():
+            raise EADError("Some velocities are NaN: check the input; in MD, lower the time step.")
+        time = _CURRENT_STEP / (max(np.sqrt(np.square(speed).mean()), speed.max() / 4) or 1)
+        ahead, behind = self.atomic_dipoles(
+            positions + [[[time]], [[-time]]] * velocities, np.array([cell, cell])
+        )
+        return (ahead - behind).sum(axis=0) / (2 * time)
 
     def _check_familiarity(self, variances: np.ndarray) -> None:
         if not self.unfamiliar and (doubts := self._familiarity.doubts(variances)):
@@ -127,7 +158,12 @@ class Evaluator:
                 graphs.append(self._graph(whole[part], cells[part]))
         model_dipoles = self._huckel.atomic_dipoles(whole).to(self._dtype)
         return torch.cat(
-            [self._forward(graph, model_dipoles[part]) for graph, part in zip(graphs, parts, strict=True)]
+            [
+                self._forward(graph, model_dipoles[part])
+                if boxes is None
+                else self._by_layers(graph, model_dipoles[part], boxes)
+                for (graph, boxes), part in zip(graphs, parts, strict=True)
+            ]
         )
 
     def _whole(self, positions: np.ndarray, cells: np.ndarray) -> tuple[Tensor, np.ndarray]:
@@ -135,13 +171,20 @@ class Evaluator:
             torch.tensor(np.ascontiguousarray(positions, float), device=self.device), cells
         )
 
-    def _graph(self, whole: Tensor, cells: np.ndarray) -> Graph:
+    def _graph(self, whole: Tensor, cells: np.ndarray) -> tuple[Graph, np.ndarray | None]:
+        """With the cells of its mesh, if it is to have one."""
         if len(whole) not in self._bond_fields:
             fields = bond_fields([self.topology] * len(whole))
             self._bond_fields[len(whole)] = [field.to(self.device) for field in fields]
-        return Graph(
-            *self._bond_fields[len(whole)], *moving_fields(self.topology, whole, cells, self._search)
-        )
+        boxes = periodic_cells(whole, cells, self.topology.pbc)
+        on_mesh = self._on_mesh(np.abs(np.linalg.det(boxes)).max())
+        moving = moving_fields(self.topology, whole, cells, self._search, on_mesh=on_mesh)
+        return Graph(*self._bond_fields[len(whole)], *moving), boxes if on_mesh else None
+
+
+def _check_size(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise EADError(f"{count} atoms are over the limit of {limit}{what}: use a smaller cell.")
 
 
 def _example(periodic: bool) -> compiled.Example:

@@ -15,50 +15,57 @@ from ase_ead.errors import StructureError
 
 SMEARING = 1.6  # Å, the width of the Gaussian dipoles that make the smooth field
 MAX_WAVENUMBER = 2.2  # 1/Å, where that Gaussian has fallen to 0.002
-MAX_VOLUME = 100.0**3  # Å³
-MAX_WAVES_TIMES_ATOMS = 2e8
+MAX_VOLUME = 200.0**3  # Å³
 _VACUUM = 40.0  # Å between the images of a slab or wire
 
 
-def reciprocal_lattice(
-    positions: Tensor, cells: np.ndarray, pbc: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Wavevectors (F, W, 3) of half the reciprocal lattice, and their weights 8π exp(−k²σ²/2) / (V k²).
-
-    If the cells are all the same, F is 1. A slab or wire is repeated behind vacuum. Vanishing wavevectors along
-    the open directions then restore its depolarising field (Yeh and Berkowitz's correction).
-    """
-    if not pbc.any():
-        return np.zeros((1, 0, 3)), np.zeros((1, 0))
-    if not pbc.all():
+def periodic_cells(positions: Tensor, cells: np.ndarray, pbc: np.ndarray) -> np.ndarray:
+    """The cells in which the field is summed, (1, 3, 3) if all are the same. A slab or wire gets vacuum around it."""
+    if pbc.any() and not pbc.all():
         across = (positions - positions.mean(1, keepdim=True)) @ positions.new_tensor(cells[:, ~pbc]).mT
         widths = 2 * across.norm(dim=2).amax(1).cpu().numpy() + _VACUUM
         cells = np.where(pbc[:, None], cells, cells * widths[:, None, None])
     cells = cells[:1] if (cells == cells[0]).all() else cells
     volumes = np.abs(np.linalg.det(cells))
-    most = min(MAX_VOLUME, MAX_WAVES_TIMES_ATOMS * 12 * pi**2 / (positions.shape[1] * MAX_WAVENUMBER**3))
-    if volumes.max() > most:
+    if volumes.max() > MAX_VOLUME:
         raise StructureError(
-            f"A cell of {volumes.max():.3g} Å³ is over the limit of the long-range sum for this many atoms: "
+            f"A cell of {volumes.max():.3g} Å³ is over the limit of the long-range sum, {MAX_VOLUME:g} Å³: "
             "remove vacuum, or set pbc=False for a molecule or cluster.",
             int(volumes.argmax()),
         )
-    return _waves(cells.tobytes(), tuple(pbc))
+    return cells
+
+
+def reciprocal_lattice(
+    cells: np.ndarray, pbc: np.ndarray, limit: float = MAX_WAVENUMBER
+) -> tuple[np.ndarray, np.ndarray]:
+    """Wavevectors (F, W, 3) of half the reciprocal lattice of `periodic_cells`, up to `limit`, and their weights.
+
+    Vanishing wavevectors along the open directions restore the depolarising field of a slab or wire (Yeh and
+    Berkowitz's correction).
+    """
+    return (
+        _waves(cells.tobytes(), tuple(pbc), limit) if pbc.any() else (np.zeros((1, 0, 3)), np.zeros((1, 0)))
+    )
+
+
+def wave_weights(squares: np.ndarray, volumes: np.ndarray) -> np.ndarray:
+    """8π exp(−k²σ²/2) / (V k²). A taper keeps the field continuous when a changing cell moves k past the limit."""
+    taper = np.clip(10 * (1 - squares / MAX_WAVENUMBER**2), 0, 1)
+    return 8 * pi / volumes * np.exp(-squares * SMEARING**2 / 2) / squares * taper
 
 
 @lru_cache(maxsize=4)
-def _waves(cell_bytes: bytes, pbc: tuple[bool, ...]) -> tuple[np.ndarray, np.ndarray]:
+def _waves(cell_bytes: bytes, pbc: tuple[bool, ...], limit: float) -> tuple[np.ndarray, np.ndarray]:
     cells = np.frombuffer(cell_bytes).reshape(-1, 3, 3)
     volumes = np.abs(np.linalg.det(cells))[:, None]
-    reach = (MAX_WAVENUMBER * np.linalg.norm(cells, axis=2).max(axis=0) / (2 * pi)).astype(int)
+    reach = (limit * np.linalg.norm(cells, axis=2).max(axis=0) / (2 * pi)).astype(int)
     indices = np.indices(2 * reach + 1).reshape(3, -1).T - reach
     waves = indices[len(indices) // 2 + 1 :].astype(float) @ (2 * pi * np.linalg.inv(cells).mT)
     squares = np.einsum("fwx,fwx->fw", waves, waves)
-    within = squares.min(axis=0) < MAX_WAVENUMBER**2
+    within = squares.min(axis=0) < limit**2
     waves, squares = waves[:, within], squares[:, within]
-    # The taper keeps the field continuous when a changing cell moves a wavevector past the limit.
-    taper = np.clip(10 * (1 - squares / MAX_WAVENUMBER**2), 0, 1)
-    weights = 8 * pi / volumes * np.exp(-squares * SMEARING**2 / 2) / squares * taper
+    weights = wave_weights(squares, volumes)
     normals = cells[:, ~np.array(pbc)]
     normals = 1e-5 * normals / np.linalg.norm(normals, axis=2, keepdims=True)
     shares = np.repeat(4e10 * pi / volumes, normals.shape[1], axis=1) / max(1, normals.shape[1])

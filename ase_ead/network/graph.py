@@ -10,9 +10,9 @@ from torch import Tensor
 from ase_ead.chemistry import NeighbourSearch, Topology
 from ase_ead.chemistry.neighbours import stack
 from ase_ead.errors import StructureError
-from ase_ead.network.ewald import reciprocal_lattice
+from ase_ead.network.ewald import MAX_WAVENUMBER, periodic_cells, reciprocal_lattice
 
-MAX_ATOMS = 10_000
+MAX_DIRECT_ATOMS, _MAX_ATOMS_TIMES_VOLUME = 10_000, 2e9  # for the sums over all pairs or all wavevectors
 _IMAGE_CODE = np.array([1.0, 1e2, 1e4])
 
 
@@ -40,12 +40,21 @@ class Graph(NamedTuple):
 
 
 def moving_fields(
-    topology: Topology, whole: Tensor, cells: np.ndarray, search: NeighbourSearch
+    topology: Topology, whole: Tensor, cells: np.ndarray, search: NeighbourSearch, *, on_mesh: bool = False
 ) -> tuple[Tensor, ...]:
-    """Check frames from `Topology.whole_frames`, and return their fields of `Graph` from `positions` on."""
+    """Check frames from `Topology.whole_frames`, and return their fields of `Graph` from `positions` on.
+
+    With `on_mesh`, they have only the wavevectors that a mesh lacks.
+    """
     frames, count, _ = whole.shape
-    if count > MAX_ATOMS:
-        raise StructureError(f"{count} atoms are over the limit of {MAX_ATOMS}: use a smaller cell.")
+    boxes = periodic_cells(whole, cells, topology.pbc)
+    if not on_mesh and (
+        count > MAX_DIRECT_ATOMS or count * np.abs(np.linalg.det(boxes)).max() > _MAX_ATOMS_TIMES_VOLUME
+    ):
+        raise StructureError(
+            f"These {count} atoms are over the limit for training and for structures without a cell: {MAX_DIRECT_ATOMS}"
+            f" atoms, and {_MAX_ATOMS_TIMES_VOLUME:g} Å³ for atoms times volume. Use fewer."
+        )
     found = search(whole, cells, topology.pbc)
     topology.check_contacts(found)
     index = found.index.clamp(min=0) + count * torch.arange(frames, device=whole.device)[:, None, None]
@@ -56,7 +65,7 @@ def moving_fields(
     own = ((marks.take(index) - marks).to(crossed) - crossed).abs() < 0.5
     waves = (
         whole.new_tensor(part).expand(frames, *part.shape[1:])
-        for part in reciprocal_lattice(whole, cells, topology.pbc)
+        for part in reciprocal_lattice(boxes, topology.pbc, 0.0 if on_mesh else MAX_WAVENUMBER)
     )
     positions, own, wavevectors, weights = (part.to(crossed).contiguous() for part in (whole, own, *waves))
     return positions, index, found.vectors, own, wavevectors, weights

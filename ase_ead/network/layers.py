@@ -1,6 +1,6 @@
 """Equivariant layers. Features are scalars, vectors and rank-2 tensors in e3nn's basis: (atoms, 2ℓ+1, channels)."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -76,9 +76,10 @@ class BondConvolution(nn.Module):
         self.gates = Gates(6 * channels + BOND_BASIS, hidden, 7, channels)
         self.mix = Linear([channels] * 3, channels, 0.5)
 
-    def forward(self, x: Features, bonds: Bonds) -> Features:
+    def forward(self, x: Features, bonds: Bonds, everyone: Features | None = None) -> Features:
+        """If `x` is of only some atoms, `everyone` is of all, which the bonds' ends count."""
         y, coupling = bonds.harmonics, bonds.coupling
-        receiver, sender = ([gather(part, end) for part in x] for end in bonds.ends)
+        receiver, sender = ([gather(part, end) for part in everyone or x] for end in bonds.ends)
         along = [(part * harmonic).sum(1) for part, harmonic in zip(receiver + sender, [*y, *y], strict=True)]
         g = self.gates([*along, bonds.basis])
         messages = [
@@ -152,6 +153,9 @@ class DipoleField(nn.Module):
         super().__init__()
         self.dipoles, self.response = weight(channels, DIPOLES), weight(DIPOLES, channels, 0.5)
 
-    def forward(self, x: Features, field: Callable[[Tensor], Tensor]) -> Features:
-        """`field` takes dipoles (A, 3, DIPOLES) to their field at other molecules."""
-        return [x[0], x[1] + field(x[1] @ self.dipoles) @ self.response, x[2]]
+    def sources(self, x: Features) -> Tensor:
+        """(A, 3, DIPOLES)"""
+        return x[1] @ self.dipoles
+
+    def forward(self, x: Features, field: Tensor) -> Features:
+        return [x[0], x[1] + field @ self.response, x[2]]

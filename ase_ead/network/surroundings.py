@@ -45,11 +45,11 @@ def describe_pairs(neighbours: Tensor, vectors: Tensor, coupling: Tensor) -> Pai
 def describe_bonds(
     ends: Tensor, incoming: Tensor, positions: Tensor, radii: Tensor, coupling: Tensor
 ) -> Bonds:
-    """From each atom's position (A, 3) and covalent radius (A,)."""
+    """From each atom's position (A, 3), and the covalent radii (2, E) of the bonds' ends."""
     first, second = gather(positions, ends)
     lengths = (second - first).norm(dim=-1, keepdim=True)
     directions = (second - first) / lengths
-    stretch = 5 * (lengths - gather(radii, ends).sum(0)[:, None])
+    stretch = 5 * (lengths - radii.sum(0)[:, None])
     return Bonds(
         ends,
         incoming,

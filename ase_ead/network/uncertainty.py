@@ -91,7 +91,9 @@ class Predictor(nn.Module):
 
     def forward(self, graph: Graph, model_dipoles: Tensor) -> Tensor:
         """(F, n, 4) each atom's EAD, then its σ², which is NaN without an error model."""
-        x = self.network.features(graph, model_dipoles)
+        return self.read_out(self.network.features(graph, model_dipoles), graph, model_dipoles)
+
+    def read_out(self, x: Features, graph: Graph, model_dipoles: Tensor) -> Tensor:
         dipoles = self.network.read_out(x, graph, model_dipoles)
         if self.errors is None:
             return nn.functional.pad(dipoles, (0, 1), value=torch.nan)

@@ -38,7 +38,7 @@ class Panel(NamedTuple):
 
 def panels_of(title: str, atoms: Atoms, bonds: BondEnergies, *, is_change: bool = False) -> list[Panel]:
     """The first molecule of each formula in a structure."""
-    molecules, found = components(len(atoms), bonds.pairs), {}
+    molecules, found = components(len(atoms), bonds.pairs), dict[bytes, np.ndarray]()
     order = np.argsort(molecules, kind="stable")
     for members in np.split(order, np.flatnonzero(np.diff(molecules[order])) + 1):
         found.setdefault(np.bincount(atoms.numbers[members]).tobytes(), members)
@@ -99,10 +99,10 @@ def _draw(axes: Axes, panel: Panel, scale: ScalarMappable) -> None:
         if np.isfinite(value):
             box = {"boxstyle": "round,pad=0.1", "facecolor": "white", "linewidth": 0, "alpha": 0.8}
             text = f"{value:+.1f}" if panel.is_change else f"{value:.0f}"
-            axes.text(*(first + second) / 2, text, size=7, ha="center", va="center", bbox=box)
+            axes.annotate(text, (first + second) / 2, size=7, ha="center", va="center", bbox=box)
     for place, symbol, index in zip(places, panel.atoms.symbols, panel.indices, strict=True):
         box = {"boxstyle": "circle,pad=0.05", "facecolor": "white", "linewidth": 0}
-        axes.text(*place, f"{symbol}{index}", size=8, weight="bold", ha="center", va="center", bbox=box)
+        axes.annotate(f"{symbol}{index}", place, size=8, weight="bold", ha="center", va="center", bbox=box)
     axes.set_title(panel.title[:60], size=10, parse_math=False)
     axes.set_aspect("equal", adjustable="datalim")
     axes.margins(0.08)

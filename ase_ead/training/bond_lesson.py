@@ -93,7 +93,9 @@ class BondLesson:
         spare_atoms, spare_bonds = atoms - len(some.numbers), int(atoms * _BONDS_PER_ATOM) - len(bonds)
         # The padding is bonds between the first two atoms that no atom receives, and atoms that nothing sees.
         graph = MoleculeGraph(
-            *(pad(rows, (0, 0) * (rows.ndim - 1) + (0, spare_atoms)) for rows in graph[:3]),
+            pad(graph.numbers, (0, spare_atoms)),
+            pad(graph.positions, (0, 0, 0, spare_atoms)),
+            pad(graph.neighbours, (0, 0, 0, spare_atoms)),
             torch.cat([graph.bonds, graph.bonds[:, :2].repeat(1, spare_bonds)], 1),
             pad(graph.incoming, (0, 0, 0, spare_atoms), value=-1),
         )

@@ -59,9 +59,9 @@ def _geometries(
             continue
         conformer = molecule.GetConformer()
         conformer.SetPositions(minimum)
-        for atoms in torsions.values():
+        for a, b, c, d in torsions.values():
             if rng.random() < 0.3:
-                rdMolTransforms.SetDihedralDeg(conformer, *atoms, rng.uniform(0, 360))
+                rdMolTransforms.SetDihedralDeg(conformer, a, b, c, d, rng.uniform(0, 360))
         field = rdForceFieldHelpers.MMFFGetMoleculeForceField(molecule, parameters)
         field.Minimize(maxIts=40)
         start = conformer.GetPositions()
@@ -134,7 +134,10 @@ class _Rise:
         self._energy = float(self._state.get("energy")) * Hartree
         gradient = self._state.get("gradient") * Hartree / Bohr
 
-        self._distances, self._slopes = wilson_matrix(minimum, self.pairs)[0], slopes_of(gradient, minimum, self.pairs)
+        self._distances, self._slopes = (
+            wilson_matrix(minimum, self.pairs)[0],
+            slopes_of(gradient, minimum, self.pairs),
+        )
 
     def same_bonds(self, positions: np.ndarray) -> bool:
         gaps = np.linalg.norm(positions[:, None] - positions, axis=2) - self._contact

@@ -33,7 +33,9 @@ def prepare(
         from ase_ead.training.displaced import displace
         from ase_ead.workflows.pool import completed
 
-        for done, (path, task) in enumerate(completed(displace, tasks, jobs=jobs), len(pieces) - len(tasks) + 1):
+        for done, (path, task) in enumerate(
+            completed(displace, tasks, jobs=jobs), len(pieces) - len(tasks) + 1
+        ):
             task.result().save(path)
             progress(done, len(pieces))
     displaced = Molecules.joined([Molecules.load(path) for path in pieces])

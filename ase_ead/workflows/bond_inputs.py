@@ -6,7 +6,6 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
 from ase import Atoms
 
 from ase_ead.chemistry import Topology
@@ -48,15 +47,13 @@ def is_trajectory(given: str) -> bool:
         return False
     if suffix not in _COORDINATES:
         return True
-    frames = [entry.atoms for entry in islice(entries(given), 3)]
-    if len(frames) < 3 or not all(
-        isinstance(a, Atoms) and np.array_equal(a.numbers, frames[0].numbers) for a in frames
-    ):  # type: ignore[union-attr]
+    frames = [entry.atoms for entry in islice(entries(given), 3) if isinstance(entry.atoms, Atoms)]
+    if len(frames) < 3 or len({atoms.numbers.tobytes() for atoms in frames}) > 1:
         return False
     try:
-        return len({Topology.from_atoms(atoms).bonds.tobytes() for atoms in frames}) == 1  # type: ignore[arg-type]
-    except EADError:  # as when the cell is in another file
-        return len(frames[0]) > 100  # type: ignore[arg-type]
+        return len({Topology.from_atoms(atoms).bonds.tobytes() for atoms in frames}) == 1
+    except EADError:  # a liquid whose cell is in another file, or else molecules to be refused one by one
+        return len(frames[0]) > 100
 
 
 def entries(given: str) -> Iterator[Entry]:

@@ -95,7 +95,11 @@ def _dynamics(order: Arrays, lmp: Any, on_fault: Callable[[EngineError], None]) 
 
         return IpiDynamics(liquid, settings, state, on_fault)
     dynamics = Dynamics(
-        liquid, timestep_fs=settings.timestep_fs, friction_per_ps=FRICTION_PER_PS, seed=settings.seed, device=settings.device
+        liquid,
+        timestep_fs=settings.timestep_fs,
+        friction_per_ps=FRICTION_PER_PS,
+        seed=settings.seed,
+        device=settings.device,
     )
     if "step" in state:
         dynamics.restore(state)

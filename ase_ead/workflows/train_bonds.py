@@ -21,7 +21,7 @@ from ase_ead.workflows.train import check_new_model, sole_run
 
 class Error(NamedTuple):
     mean: float  # absolute, of the total in kcal/mol
-    count: int
+    structures: int
     refused: int
 
 
