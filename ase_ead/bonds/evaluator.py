@@ -21,7 +21,7 @@ from ase_ead.errors import StructureError
 from ase_ead.network import compiled
 from ase_ead.network.evaluator import torch_device
 
-_CPU_ATOMS, _GPU_ATOMS = 1200, 100_000  # in one pass through the network
+_CPU_ATOMS, _GPU_ATOMS = 1200, 50_000  # in one pass through the network
 
 
 class BondEnergies(NamedTuple):

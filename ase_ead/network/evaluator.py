@@ -28,7 +28,7 @@ _MESH_FROM = 2.5e7  # atoms times Å³: about 1500 atoms of a liquid
 _CURRENT_STEP = 0.003  # Å
 # The network is fastest on what fits the CPU's cache; the model EAD's small matrices want larger batches.
 _BATCH_ATOMS, _NETWORK_ATOMS = 12800, 1600
-_GPU_ATOMS = 100_000  # they take about 4 GB
+_GPU_ATOMS = 50_000
 _SKIN = 0.8  # Å
 
 
