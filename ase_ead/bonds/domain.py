@@ -17,6 +17,7 @@ _CONTACTS = _ANGLES + KINDS * TYPES
 _TWIST = _CONTACTS + TYPES
 _NOTHING = _TWIST + 1
 _LENGTH_MARGIN, _ANGLE_MARGIN = 0.05, 8.0  # Å and degrees beyond what was seen
+_LEAST_LENGTHS, _LEAST_ANGLES = 0.4, 64.0  # Å and degrees: the narrowest ranges
 _DOUBLE_BOND = 1.37  # Å
 _MOST_TWIST = 65.0  # degrees: the few training cases beyond it are compressed single bonds
 _ARMS = [0, 0, 0, 1, 1, 2], [1, 2, 3, 2, 3, 3]
@@ -48,6 +49,14 @@ class Domain(nn.Module):
         ):
             self.low.scatter_reduce_(0, rows.flatten(), values.flatten() - margin, "amin")
             self.high.scatter_reduce_(0, rows.flatten(), values.flatten() + margin, "amax")
+
+    def settle(self) -> None:
+        """After the last `include`. A kind with few cases vibrates as widely as the common ones that it learns from."""
+        for rows, least in ((slice(_ANGLES), _LEAST_LENGTHS), (slice(_ANGLES, _CONTACTS), _LEAST_ANGLES)):
+            low, high = self.low[rows], self.high[rows]
+            more = torch.where(low < high, (least - (high - low)).clamp(min=0) / 2, 0)
+            low -= more
+            high += more
         self.high[_TWIST].clamp_(max=_MOST_TWIST)
 
     def forward(self, graph: MoleculeGraph) -> Tensor:

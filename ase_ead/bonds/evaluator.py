@@ -116,7 +116,7 @@ class BondEvaluator:
             graph = molecule_graph(
                 numbers[some], positions[some], ends[own] - edges[first], sizes[first:last]
             )
-            graph = MoleculeGraph(*(field.to(self._device) for field in graph))
+            graph = graph.to(self._device)
             with torch.no_grad():
                 # Compiled code takes two bonds or more.
                 found = (self._forward if graph.bonds.shape[1] > 2 else self._model)(graph)

@@ -23,6 +23,9 @@ class MoleculeGraph(NamedTuple):
     bonds: Tensor  # (2, 2 B) receivers and senders: each bond one way, then at once the other
     incoming: Tensor  # (A, 4) the directed bonds that each atom receives, then -1
 
+    def to(self, device: torch.device) -> "MoleculeGraph":
+        return MoleculeGraph(*(field.to(device) for field in self))
+
 
 def molecule_graph(
     numbers: np.ndarray, positions: np.ndarray, bonds: np.ndarray, sizes: np.ndarray, slots: int = 2

@@ -82,7 +82,7 @@ class BondLesson:
         filled = np.cumsum(self._room[order]) // self._settings.batch_atoms
         return np.split(order, np.flatnonzero(np.diff(filled)) + 1)
 
-    def collate(self, batch: np.ndarray) -> BondBatch:
+    def collate(self, batch: np.ndarray, device: torch.device) -> BondBatch:
         some, at_rest = (self._all.take(which, self._ends) for which in (batch, self._parents[batch]))
         graph, starts = some.graph(_LARGEST - 1), np.cumsum(some.sizes, dtype=int) - some.sizes
         bonds = graph.bonds[:, ::2].T.numpy()
@@ -101,16 +101,9 @@ class BondLesson:
         )
         labels = np.zeros((2, atoms), np.float32)
         labels[:, starts] = some.energies, self._weights[batch] / self._weights[batch].sum()
-        return BondBatch(
-            graph,
-            pad(
-                torch.from_numpy(np.repeat(starts, some.sizes)[bonds[:, 0]]),
-                (0, spare_bonds),
-                value=atoms - 1,
-            ),
-            pad(torch.from_numpy(wells).float(), (0, spare_bonds)),
-            *torch.from_numpy(labels),
-        )
+        owners = np.pad(starts[some.owners()[bonds[:, 0]]], (0, spare_bonds), constant_values=atoms - 1)
+        arrays = owners, np.pad(wells, (0, spare_bonds)).astype(np.float32), *labels
+        return BondBatch(graph.to(device), *(torch.as_tensor(array, device=device) for array in arrays))
 
     def loss(self, network: DIMNetwork, batch: BondBatch) -> Tensor:
         """In kcal/mol: the mean absolute error of the totals, and a weak penalty that settles their split.

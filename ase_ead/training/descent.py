@@ -9,7 +9,6 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_leaves, tree_map
 
 from ase_ead.errors import EADError
 from ase_ead.network.compiled import has_compiler, keep_freed_memory
@@ -41,13 +40,13 @@ class Lesson(Protocol):
     """What a network is to learn."""
 
     digest: str  # of the labels
-    one_shape: bool  # all batches have tensors of the same shapes
+    one_shape: bool  # all batches have tensors of the same shapes, so the loss can be compiled
 
     def batches(self, rng: np.random.Generator) -> Sequence[Any]:
         """Those of one epoch."""
 
-    def collate(self, batch: Any) -> Any:
-        """Its tensors, on the CPU."""
+    def collate(self, batch: Any, device: torch.device) -> Any:
+        """Its tensors."""
 
     def loss(self, network: Any, tensors: Any) -> Tensor: ...
 
@@ -79,70 +78,28 @@ def descend(
             raise
         first_epoch, first_batch = 0, 0
 
-    replayed = lesson.one_shape and device.type == "cuda"
     steps = settings.epochs * len(lesson.batches(np.random.default_rng(0)))
     compiled = lesson.one_shape and steps > _COMPILE_FROM_STEPS and has_compiler()
     loss_of = torch.compile(lesson.loss, dynamic=False) if compiled else lesson.loss
-    sums = torch.zeros(
-        2, device=device
-    )  # of the losses and the gradients' norms: reading them waits for a GPU
-
-    def step(tensors: Any) -> None:
-        network.zero_grad()
-        loss = loss_of(network, tensors)
-        loss.backward()
-        sums.add_(torch.stack([loss.detach(), nn.utils.clip_grad_norm_(network.parameters(), 0.3)]))
-        optimiser.update()
-
-    def check(epoch: int) -> None:
-        if not sums.isfinite().all():
-            raise EADError(f"Training diverged in epoch {epoch + 1}: lower the learning rate.")
-
-    take_step = _Replay(step) if replayed else step
     saved = time.monotonic()
     for epoch in range(first_epoch, settings.epochs):
         batches = lesson.batches(np.random.default_rng([settings.seed, epoch]))
-        indices = range(first_batch if epoch == first_epoch else 0, len(batches))
-        sums.zero_()
-        for index in indices:
+        losses = []
+        for index in range(first_batch if epoch == first_epoch else 0, len(batches)):
             if time.monotonic() - saved > _CHECKPOINT_SECONDS:
-                check(epoch)
                 write_tensors(checkpoint, "checkpoint", state, {"job": job, "next": [epoch, index]})
                 saved = time.monotonic()
+            loss = loss_of(network, lesson.collate(batches[index], device))
+            network.zero_grad()
+            loss.backward()
+            if not nn.utils.clip_grad_norm_(network.parameters(), 0.3).isfinite():
+                raise EADError(f"Training diverged in epoch {epoch + 1}: lower the learning rate.")
             done = (epoch + (index + 0.5) / len(batches)) / settings.epochs
-            with optimiser.stepping(settings.learning_rate * min(done / _WARM_UP, 1 - done)):
-                take_step(on_device(lesson.collate(batches[index]), device))
-        check(epoch)
-        progress(epoch + 1, sums[0].item() / len(indices))
+            optimiser.step(settings.learning_rate * min(done / _WARM_UP, 1 - done))
+            losses.append(loss.item())
+        progress(epoch + 1, float(np.mean(losses)))
     network.zero_grad()
     network.requires_grad_(False).cpu()
-
-
-def on_device(tensors: Any, device: torch.device) -> Any:
-    return tree_map(lambda leaf: None if leaf is None else leaf.to(device, non_blocking=True), tensors)
-
-
-class _Replay:
-    """Records a step as a CUDA graph and replays it. Launching its small kernels takes longer than they do."""
-
-    def __init__(self, step: Callable[[Any], None]) -> None:
-        self._step, self._calls = step, 0
-        self._graph, self._stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
-
-    def __call__(self, tensors: Any) -> None:
-        self._calls += 1
-        if self._calls < 3:  # libraries set themselves up in the first steps, which must not be recorded
-            torch.cuda.synchronize()
-            with torch.cuda.stream(self._stream):
-                self._step(tensors)
-            torch.cuda.synchronize()
-            return
-        if self._calls == 3:
-            self._inputs = tree_leaves(tensors)
-            with torch.cuda.graph(self._graph, stream=self._stream):
-                self._step(tensors)
-        torch._foreach_copy_(self._inputs, tree_leaves(tensors))
-        self._graph.replay()
 
 
 def _resume(checkpoint: Path, settings: Schedule, job: dict, state: dict[str, Tensor]) -> tuple[int, int]:

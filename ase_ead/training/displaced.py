@@ -22,20 +22,23 @@ _MASS, _TIME_STEP, _STEPS = 10.0, 2 * fs, 80  # one mass for all atoms allows th
 _MOST_STRAIN = 4 * kcal / mol  # for each atom
 
 
-def displace(minima: Molecules, seed: int = 0) -> Molecules:
+def displace(minima: Molecules, hot: bool = False, seed: int = 0) -> Molecules:
     """Three geometries of each molecule, and more of the small ones that liquids are made of.
+
+    With `hot`, they are frames of MD at up to 1500 K instead: a small molecule has few vibrations to learn from.
 
     Their `energies` are the terms of the rise from the minimum, which a calibration weighs: see `_Rise`.
     """
     found = []
     for one in minima.each():
-        rng = np.random.default_rng([seed, one.indices[0]])
+        rng = np.random.default_rng([seed + 2 * hot, one.indices[0]])
         heavy = np.count_nonzero(one.numbers > 1)
         rounds = 1 if seed else 60 if heavy <= 2 else 12 if heavy <= 4 else 3 if heavy <= 6 else 1
         rounds = max(rounds, 12 * (one.indices[0] >= FIRST_SUPPLEMENT))
+        rounds = (500 if heavy <= 2 else 100 if heavy <= 4 else 14) if hot else rounds
         with suppress(ValueError, RuntimeError):  # no Lewis structure, MMFF type or converged SCF
             rise = _Rise(one)
-            for positions in map(on_grid, _geometries(one, rise.pairs[: rise.bond_count], rounds, rng)):
+            for positions in map(on_grid, _geometries(one, rise.pairs[: rise.bond_count], rounds, hot, rng)):
                 if rise.same_bonds(positions * GRID):
                     terms = rise.terms(positions * GRID)
                     if terms[0] < _MOST_STRAIN * len(positions):
@@ -46,7 +49,7 @@ def displace(minima: Molecules, seed: int = 0) -> Molecules:
 
 
 def _geometries(
-    one: Molecules, bonds: np.ndarray, rounds: int, rng: np.random.Generator
+    one: Molecules, bonds: np.ndarray, rounds: int, hot: bool, rng: np.random.Generator
 ) -> Iterator[np.ndarray]:
     """In each round: the minimum with noise, an MMFF94 conformer, and a frame of MD from that conformer."""
     minimum = one.positions * GRID
@@ -54,7 +57,8 @@ def _geometries(
     parameters = rdForceFieldHelpers.MMFFGetMoleculeProperties(molecule)
     torsions = {frozenset(atoms[1:3]): atoms for atoms in molecule.GetSubstructMatches(_TURNABLE)}
     for round_ in range(rounds):
-        yield minimum + rng.normal(0, rng.uniform(0.005, 0.04), minimum.shape)
+        if not hot or parameters is None:
+            yield minimum + rng.normal(0, rng.uniform(0.005, 0.07 if hot else 0.04), minimum.shape)
         if parameters is None:
             continue
         conformer = molecule.GetConformer()
@@ -65,9 +69,9 @@ def _geometries(
         field = rdForceFieldHelpers.MMFFGetMoleculeForceField(molecule, parameters)
         field.Minimize(maxIts=40)
         start = conformer.GetPositions()
-        if round_ < 2:
+        if round_ < 2 and not hot:
             yield start
-        yield _langevin(field, start, rng.uniform(150, 650), rng)
+        yield _langevin(field, start, rng.uniform(150, 1500 if hot else 650), rng)
 
 
 def _langevin(

@@ -70,8 +70,8 @@ class _DipoleLesson:
     def batches(self, rng: np.random.Generator) -> list[list[Example]]:
         return _batches(self.examples, self.settings.batch_atoms, rng)
 
-    def collate(self, batch: list[Example]) -> Batch:
-        return collate(batch, torch.device("cpu"))
+    def collate(self, batch: list[Example], device: torch.device) -> Batch:
+        return collate(batch, device)
 
     def loss(self, network: EADNetwork, tensors: Batch) -> torch.Tensor:
         return dipole_loss(network, tensors, self.settings.weights)

@@ -42,13 +42,16 @@ def is_file(given: str) -> bool:
 
 
 def is_trajectory(given: str) -> bool:
-    """In a format for trajectories alone, or beginning with three frames of the same bonds."""
+    """In a format for trajectories alone, or beginning with three frames of the same bonds, or two cells."""
     if not is_file(given) or (suffix := inner_suffix(Path(given))) in (*_MOL_FILES, *_SMILES_FILES):
         return False
     if suffix not in _COORDINATES:
         return True
     frames = [entry.atoms for entry in islice(entries(given), 3) if isinstance(entry.atoms, Atoms)]
-    if len(frames) < 3 or len({atoms.numbers.tobytes() for atoms in frames}) > 1:
+    if (
+        len(frames) < 3 - any(atoms.pbc.any() for atoms in frames)
+        or len({atoms.numbers.tobytes() for atoms in frames}) > 1
+    ):
         return False
     try:
         return len({Topology.from_atoms(atoms).bonds.tobytes() for atoms in frames}) == 1
@@ -89,7 +92,7 @@ def _coordinates(path: Path) -> Iterator[Entry]:
         atoms = Atoms(numbers=numbers[numbers != VIRTUAL], positions=snapshot.values[numbers != VIRTUAL])
         if snapshot.cell is not None:
             atoms.cell, atoms.pbc = snapshot.cell, snapshot.pbc
-        yield Entry("" if "=" in snapshot.title else snapshot.title, atoms)
+        yield Entry("" if re.search("[={]", snapshot.title) else snapshot.title, atoms)
 
 
 def _smiles_file(path: Path) -> Iterator[Entry]:

@@ -81,6 +81,7 @@ def domain_of(molecules: Molecules) -> Domain:
     domain, ends = Domain(), np.cumsum(molecules.sizes, dtype=int)
     for some in np.array_split(np.arange(len(ends)), 1 + len(ends) // 500):
         domain.include(molecules.take(some, ends).graph())
+    domain.settle()
     return domain
 
 
