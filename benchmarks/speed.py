@@ -38,6 +38,7 @@ def trajectory(name: str, count: int) -> list[Atoms]:
     for _ in range(count):
         dynamics.step(4)
         frames.append(Atoms(liquid.atoms.numbers, dynamics.positions(), cell=dynamics.cell, pbc=True))
+        frames[-1].set_velocities(dynamics.state()["velocities"])
     return frames
 
 
@@ -72,33 +73,51 @@ def mace(python: str, frames: list[Atoms]) -> float:
     return 1e3 * float(seconds)
 
 
+def process_seconds(*arguments: str) -> float:
+    return milliseconds(
+        lambda: subprocess.run([sys.executable, *arguments], capture_output=True, check=True), 1000, 3
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("liquids", nargs="*", default=["methanol", "benzene", "water", "methyl benzoate"])
+    parser.add_argument(
+        "liquids", nargs="*", default=["methanol", "benzene", "water", "1-octanol", "methyl benzoate"]
+    )
     parser.add_argument("--mace-python", required=True, help="the Python of an environment with mace-torch")
     args = parser.parse_args()
     print(f"Milliseconds per frame on {torch.get_num_threads()} threads\n")
-    print("| Liquid | Atoms | MACE | Streamed | Ratio | `get_dipole_moment` | `get_born_charges` |")
-    print("|---|---|---|---|---|---|---|")
+    print(
+        "| Liquid | Atoms | MACE | Streamed | Ratio | `get_dipole_moment` | `get_dipole_current` | `get_born_charges` |"
+    )
+    print("|---|---|---|---|---|---|---|---|")
     for name in args.liquids:
         frames = trajectory(name, 64)
         ours, peer = streamed(frames), mace(args.mace_python, frames[:24])
-        single, born = (
-            calculator(frames[:32], "get_dipole_moment"),
-            calculator(frames[:3], "get_born_charges"),
-        )
-        print(
-            f"| {name} | {len(frames[0])} | {peer:.0f} | {ours:.1f} | {peer / ours:.1f} | {single:.1f} | {born:.0f} |"
-        )
+        calls = [
+            calculator(frames[:count], f"get_{what}")
+            for what, count in (("dipole_moment", 32), ("dipole_current", 16), ("born_charges", 3))
+        ]
+        figures = " | ".join(f"{value:.3g}" for value in (peer, ours, peer / ours, *calls))
+        print(f"| {name} | {len(frames[0])} | {figures} |", flush=True)
 
     print(f"\nThe error estimate adds {estimate_overhead(frames):.1%} for {name}")
-    for repeat in ((2, 2, 1), (2, 2, 2), (3, 3, 2)):
-        large = [atoms.repeat(repeat) for atoms in frames[:2]]
-        print(f"{name}, {len(large[0])} atoms: {streamed(large):.0f} ms")
+    for repeat, count in ((1, 32), ((2, 2, 1), 8), ((3, 2, 2), 4), ((5, 5, 4), 1), ((7, 6, 6), 1)):
+        large = [atoms.repeat(repeat) for atoms in frames[:count]]
+        cost = milliseconds(stream(large, load_model()), count * len(large[0]), 3)
+        print(f"{name}, {len(large[0])} atoms: {1e3 * cost:.1f} µs an atom")
     singles = [molecule("C6H6") for _ in range(20)]
     for seed, atoms in enumerate(singles):
         atoms.rattle(0.02, seed=seed)
+    Evaluator(load_model(), Topology.from_atoms(singles[0])).compile()
     print(f"One benzene molecule: {calculator(singles, 'get_dipole_moment'):.1f} ms")
+    first = (
+        "import ase.build, ase_ead; ase_ead.EADCalculator().get_dipole_moment(ase.build.molecule('CH3OH'))"
+    )
+    times = map(process_seconds, ["-c", "-c", "-mase_ead"], ["import torch", first, "--help"])
+    print(
+        "In a new process: `import torch` {:.2f} s, a first dipole {:.2f} s, `--help` {:.2f} s".format(*times)
+    )
     samples = np.random.default_rng(0).normal(size=(200_000, 3))
     accumulator = DielectricAccumulator(frame_interval_fs=2.0, temperature_K=300, eps_inf=2.0)
     extend = milliseconds(lambda: accumulator.extend(samples, 4000.0), len(samples))

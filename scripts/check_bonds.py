@@ -14,11 +14,10 @@ from matplotlib.figure import Figure
 from rdkit import Chem, rdBase
 from scipy.stats import spearmanr
 
-from ase_ead.bonds import BondEnergies, BondEvaluator
+from ase_ead.bonds import KCAL, BondEnergies, BondEvaluator
 from ase_ead.bonds.matching import matching_bonds
 from ase_ead.chemistry.lewis import lewis_structure
 from ase_ead.dft.b3lyp import b3lyp_energy
-from ase_ead.report.bond_tables import KCAL
 from ase_ead.report.molecules import draw_bonds, panels_of
 from ase_ead.training.qm9 import read_qm9
 

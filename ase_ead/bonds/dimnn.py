@@ -23,7 +23,8 @@ from ase_ead.network.surroundings import (
 ELEMENTS = ("H", "C", "N", "O", "F")
 TYPES = 15  # pairs of them
 KINDS = 4 * len(ELEMENTS)  # of atoms, by their number of bonds
-_NEAR_SCALE, _FAR_SCALE = 10 * kcal / mol, 1 * kcal / mol
+KCAL = kcal / mol
+_NEAR_SCALE, _FAR_SCALE = 10 * KCAL, KCAL
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class Branches(nn.Module):
         ends = one_way.unflatten(0, (-1, 2))
         both = torch.cat([ends, ends.flip(1), bonds.basis.unflatten(0, (-1, 2))], -1)
         descriptor = silu(both @ self.describe + self.bias).mean(1)
-        rows = TYPES * torch.arange(len(types), device=types.device) + types
+        rows = TYPES * torch.arange(types.shape[0], device=types.device) + types
         hidden = gather((descriptor @ self.first).view(-1, self.second.shape[1]), rows)
         return (silu(hidden + gather(self.first_bias, types)) * gather(self.second, types)).sum(-1)
 

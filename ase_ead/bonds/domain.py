@@ -107,7 +107,7 @@ class Fault(NamedTuple):
 
 def _measure(graph: MoleculeGraph) -> list[Measures]:
     numbers, positions, neighbours, bonds, incoming = graph
-    own, ends = torch.arange(len(numbers), device=numbers.device)[:, None], bonds[:, ::2]
+    own, ends = torch.arange(numbers.shape[0], device=numbers.device)[:, None], bonds[:, ::2]
     partners = torch.where(incoming < 0, own, gather(bonds[1], incoming.clamp(min=0)))
     arms = nn.functional.normalize(gather(positions, partners) - positions[:, None], dim=-1)
     lengths = (gather(positions, ends[0]) - gather(positions, ends[1])).norm(dim=-1)

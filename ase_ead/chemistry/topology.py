@@ -12,26 +12,21 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import breadth_first_order
 from torch import Tensor
 
+from ase_ead.chemistry.contacts import BONDED, BROKEN, FORMED, close_pairs, shared_partners, without_diagonals
 from ase_ead.chemistry.electrons import (
     CLOSED_SHELLS_ONLY,
-    MOST_BONDS,
     VALENCE,
     C,
     Electrons,
     H,
     assign_electrons,
     components,
-    lookup,
 )
 from ase_ead.chemistry.geometry import MAX_COORDINATE, nearest_image, reduce_cell, reduce_cells
 from ase_ead.chemistry.naming import name_atoms
 from ase_ead.chemistry.neighbours import Neighbours, NeighbourSearch
 from ase_ead.errors import StructureError
 
-# Distances in Å beyond the sum of two covalent radii. Atoms within BONDED are bonded. In later frames
-# a bond may stretch to BROKEN and other atoms may approach to FORMED, so that vibrations stop no run.
-FORMED, BONDED, BROKEN = 0.2, 0.35, 0.5
-OVERLAPPING = 0.65  # as a fraction of that sum
 _REACH = 2 * covalent_radii[list(VALENCE)].max()
 
 
@@ -57,7 +52,7 @@ class Topology:
         _check_finite(numbers, positions)
         cells = reduce_cell(atoms.cell.array, pbc)[None]
         neighbours = NeighbourSearch(_REACH + BONDED)(positions, cells, pbc)
-        close, gaps = (found.numpy() for found in _close_pairs(numbers, neighbours, BONDED))
+        close, gaps = (found.numpy() for found in close_pairs(numbers, neighbours, BONDED))
         pairs = close[:, 1:]
         # A hydrogen that has a short bond may come as near to another atom as in a later frame.
         short = pairs[gaps < FORMED]
@@ -65,7 +60,7 @@ class Topology:
         pairs = np.concatenate([short[held[short].any(axis=1)], pairs[~held[pairs].any(axis=1)]])
         bonds = np.unique(pairs, axis=0)
         twice = len(bonds) < len(pairs)
-        bonds = _without_diagonals(numbers, bonds, close[gaps < 0.1, 1:])
+        bonds = without_diagonals(numbers, bonds, close[gaps < 0.1, 1:])
         topology = cls(numbers, pbc, bonds, components(len(atoms), bonds), assign_electrons(numbers, bonds))
         whole = topology._follow_bonds(positions, cells)
         stretch = topology._stretch(whole)[0].numpy()
@@ -116,10 +111,10 @@ class Topology:
 
     def check_contacts(self, neighbours: Neighbours) -> None:
         """Refuse a frame in which atoms overlap or a new bond has formed."""
-        close = _close_pairs(self.numbers, neighbours, FORMED)[0]
+        close = close_pairs(self.numbers, neighbours, FORMED)[0]
         partners = torch.as_tensor(self.partners, device=close.device).index_select(0, close[:, 1])
         new = close[(partners != close[:, 2:]).all(1)].cpu().numpy()
-        if len(new) and len(new := new[_shared_partners(len(self.numbers), self.bonds, new[:, 1:]) < 3]):
+        if len(new) and len(new := new[shared_partners(len(self.numbers), self.bonds, new[:, 1:]) < 3]):
             raise StructureError(
                 f"A new bond has formed between {name_atoms(self.numbers, new[0, 1:])}: reactions are not "
                 "covered; in MD, lower the time step or the temperature.",
@@ -228,43 +223,3 @@ def _check_finite(numbers: np.ndarray, positions: Tensor) -> None:
             f"{MAX_COORDINATE:g} Å: check the input; in MD, lower the time step.",
             int(frames[0]),
         )
-
-
-def _without_diagonals(numbers: np.ndarray, bonds: np.ndarray, short: np.ndarray) -> np.ndarray:
-    """Across a small cage, such as bicyclo[1.1.1]pentane, saturated atoms are as close as in a long bond."""
-    crowded = np.bincount(bonds.ravel(), minlength=len(numbers)) > lookup(MOST_BONDS, numbers)
-    diagonal = crowded[bonds].all(axis=1)
-    if diagonal.any():
-        diagonal &= ~np.isin(bonds @ [len(numbers), 1], short @ [len(numbers), 1])
-        diagonal[diagonal] = _shared_partners(len(numbers), bonds, bonds[diagonal]) > 1
-    return bonds[~diagonal]
-
-
-def _shared_partners(count: int, bonds: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """For each pair, the number of atoms that are bonded to both."""
-    graph = coo_array((np.ones(len(bonds)), tuple(bonds.T)), shape=(count, count)).tocsr()
-    graph = graph + graph.T
-    return (graph[pairs[:, 0]] * graph[pairs[:, 1]]).sum(axis=1)
-
-
-def _close_pairs(numbers: np.ndarray, neighbours: Neighbours, margin: float) -> tuple[Tensor, Tensor]:
-    """Pairs within their covalent radii plus `margin`, and their distances less those radii. Overlaps are refused.
-
-    The pairs are (P, 3): the frame, the lower index and the higher one.
-    """
-    index, _, distances = neighbours
-    radii = distances.new_tensor(covalent_radii[numbers])
-    later = index >= torch.arange(len(numbers), device=index.device)[:, None]
-    slots = ((distances < (radii + radii.max() + margin)[:, None]) & later).flatten().nonzero()[:, 0]
-    rows, second, distances = slots // index.shape[2], index.take(slots), distances.take(slots)
-    pairs = torch.stack([rows // len(numbers), rows % len(numbers), second], 1)
-    contact = radii.take(pairs[:, 1]) + radii.take(second)
-    if len(overlaps := (distances < OVERLAPPING * contact).nonzero()):
-        frame, *atoms = pairs[(k := int(overlaps[0]))].tolist()
-        raise StructureError(
-            f"Overlapping {name_atoms(numbers, atoms)} are {distances[k]:.2f} Å apart: "
-            "remove duplicates, and check that positions and cell are in Å.",
-            frame,
-        )
-    close = (distances < contact + margin).nonzero()[:, 0]
-    return pairs.index_select(0, close), (distances - contact).take(close)

@@ -8,13 +8,12 @@ from pathlib import Path
 import numpy as np
 from rich.console import Console
 
-from ase_ead.bonds import BondEvaluator
+from ase_ead.bonds import KCAL, BondEvaluator
 from ase_ead.bonds.matching import matching_bonds
 from ase_ead.engines.trajectory import Trajectory
 from ase_ead.errors import EADError
 from ase_ead.report.bond_tables import (
     BOND,
-    KCAL,
     VALUES,
     Row,
     aligned,

@@ -20,6 +20,7 @@ from ase_ead.liquids.water import TIP4P_2005F
 
 CATALOGUE = Path(__file__).with_name("catalogue.json")
 VERSION = 1
+_RECIPE = 2  # raise it when `new_solvent` gives other parameters, so that cached ones are made again
 
 
 def write_solvents(path: Path, solvents: list[Solvent]) -> None:
@@ -88,7 +89,7 @@ def _plain(name: str) -> str:
 
 
 def _cached(smiles: str) -> Solvent:
-    digest = hashlib.sha256(smiles.encode()).hexdigest()[:24]
+    digest = hashlib.sha256(f"{smiles} {_RECIPE}".encode()).hexdigest()[:24]
     path = platformdirs.user_cache_path("ase-ead") / f"solvents-{VERSION}" / f"{digest}.json"
     if not path.exists():
         solvent = new_solvent(smiles)

@@ -9,12 +9,10 @@ from typing import Any
 import numpy as np
 from ase import Atoms
 from ase.data import chemical_symbols
-from ase.units import kcal, mol
 
-from ase_ead.bonds import BondEnergies
+from ase_ead.bonds import KCAL, BondEnergies
 from ase_ead.files import replacing
 
-KCAL = kcal / mol
 BOND = ["atom_1", "atom_2", "element_1", "element_2"]
 VALUES = ["length_angstrom", "energy_kcal_per_mol"]
 Row = Sequence[Any]

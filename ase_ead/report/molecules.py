@@ -14,12 +14,11 @@ from matplotlib.figure import Figure
 from rdkit import Chem
 from rdkit.Chem import rdDepictor
 
-from ase_ead.bonds import BondEnergies
+from ase_ead.bonds import KCAL, BondEnergies
 from ase_ead.chemistry.electrons import components
 from ase_ead.chemistry.lewis import lewis_structure, skeleton
 from ase_ead.errors import EADError
 from ase_ead.files import replacing
-from ase_ead.report.bond_tables import KCAL
 
 MOST_ATOMS = 300
 _COLUMNS = 3

@@ -6,20 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from ase.data import covalent_radii
-from ase.units import kcal, mol
-from scipy.optimize import least_squares
-from scipy.sparse import coo_array
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ase_ead.bonds.dimnn import KINDS, TYPES, Architecture, DIMNetwork, bond_kinds, bond_types
+from ase_ead.bonds.dimnn import KCAL, KINDS, Architecture, DIMNetwork, bond_kinds
 from ase_ead.bonds.graph import MoleculeGraph
 from ase_ead.network.surroundings import gather
 from ase_ead.training.descent import Schedule
+from ase_ead.training.length_rule import LengthRule
 from ase_ead.training.qm9 import Molecules
 
-KCAL = kcal / mol
 _LARGEST = 29  # atoms in a molecule of QM9
 _BONDS_PER_ATOM = 1.15  # the room in a batch
 _MORSE = 2.0  # 1/Å, typical of covalent bonds
@@ -119,49 +115,3 @@ class BondLesson:
         return (
             batch.weights * (totals - batch.energies).abs()
         ).sum() / KCAL + self._settings.penalty * penalty
-
-
-class LengthRule:
-    """Pauling's rule that a shorter bond is stronger, D exp(−r/ρ), fitted to the totals of unstrained molecules.
-
-    Each type has its D. C–C, C–N and C–O have their own ρ; the others vary too little in length, and share one.
-    """
-
-    def __init__(self, minima: Molecules) -> None:
-        bonds, count = minima.bonds(), len(minima.numbers)
-        graph = coo_array(
-            (np.ones(bonds.size), (bonds.ravel(), bonds[:, ::-1].ravel())), shape=(count, count)
-        ).tocsr()
-        paths = graph @ graph
-        paths.setdiag(0)
-        in_small_ring = (paths * graph).sum(axis=1) + (paths > 1).sum(axis=1)
-        unstrained = np.flatnonzero(np.bincount(minima.owners(), in_small_ring) == 0)
-        # A sample will do, with all the small molecules: some are alone in having their type of bond.
-        small = unstrained[minima.sizes[unstrained] < 11]
-        some = minima.take(np.union1d(small, unstrained[:: 1 + len(unstrained) // 5000]))
-        described, owners = self._describe(some, some.bonds()), some.owners()[some.bonds()[:, 0]]
-        start = np.append(np.full(TYPES, 4.0), np.full(4, 0.37))
-
-        def misfit(values: np.ndarray) -> np.ndarray:
-            """The second part holds the values of types that do not occur."""
-            totals = np.bincount(owners, self._energies(values, *described))
-            return np.append(totals - some.energies, 0.01 * (values - start))
-
-        self._values = least_squares(misfit, start, loss="soft_l1", f_scale=0.1, ftol=1e-6).x
-
-    def __call__(self, molecules: Molecules, bonds: np.ndarray) -> np.ndarray:
-        """(B,) in eV."""
-        return self._energies(self._values, *self._describe(molecules, bonds))
-
-    @staticmethod
-    def _describe(molecules: Molecules, bonds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        numbers = molecules.numbers[bonds].astype(int)
-        return bond_types(torch.from_numpy(numbers.T)).numpy(), molecules.lengths(bonds) - covalent_radii[
-            numbers
-        ].sum(axis=1)
-
-    @staticmethod
-    def _energies(values: np.ndarray, types: np.ndarray, stretch: np.ndarray) -> np.ndarray:
-        decays = np.full(TYPES, values[-1])
-        decays[[2, 4, 7]] = values[-4:-1]
-        return values[types] * np.exp(-stretch / decays[types])

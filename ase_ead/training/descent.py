@@ -80,7 +80,10 @@ def descend(
 
     steps = settings.epochs * len(lesson.batches(np.random.default_rng(0)))
     compiled = lesson.one_shape and steps > _COMPILE_FROM_STEPS and has_compiler()
-    loss_of = torch.compile(lesson.loss, dynamic=False) if compiled else lesson.loss
+    # With more threads, the generated code adds up gradients atomically, which is slower than one thread.
+    loss_of = (
+        torch.compile(lesson.loss, dynamic=False, options={"cpp.threads": 1}) if compiled else lesson.loss
+    )
     saved = time.monotonic()
     for epoch in range(first_epoch, settings.epochs):
         batches = lesson.batches(np.random.default_rng([settings.seed, epoch]))

@@ -11,8 +11,8 @@ from rdkit.Chem import rdForceFieldHelpers, rdMolTransforms
 from rdkit.ForceField.rdForceField import ForceField
 from tblite.interface import Calculator
 
+from ase_ead.chemistry.contacts import BROKEN, FORMED
 from ase_ead.chemistry.lewis import lewis_structure
-from ase_ead.chemistry.topology import BROKEN, FORMED
 from ase_ead.training.qm9 import FIRST_SUPPLEMENT, GRID, Molecules, on_grid
 
 # Products of two atomic numbers: C–H, N–H, O–H, C–C, C–N and C–O have terms of their own.

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from ase import Atoms
 
-from ase_ead.bonds import BondEnergies, BondEvaluator
+from ase_ead.bonds import KCAL, BondEnergies, BondEvaluator
 from ase_ead.bonds.domain import Domain
 from ase_ead.bonds.model import BondModel, save_bond_model
 from ase_ead.network.evaluator import torch_device
-from ase_ead.training.bond_lesson import KCAL, BondLesson, BondSettings
+from ase_ead.training.bond_lesson import BondLesson, BondSettings
 from ase_ead.training.descent import descend
 from ase_ead.training.qm9 import FIRST_SUPPLEMENT, GRID, Molecules, read_qm9
 from ase_ead.workflows.bond_data import prepare
