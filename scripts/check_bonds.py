@@ -155,9 +155,13 @@ def main() -> None:
     small_molecules(evaluator, {atoms.info["index"]: atoms for atoms in [*test, *read_qm9(test=False)]})
     carbon_bonds(found[::2], args.pictures / "carbon-bonds.png")
     if args.other:
-        others = solved(BondEvaluator(args.other), [atoms for atoms, _ in found])
+        others = zip(
+            found, BondEvaluator(args.other).of_structures([atoms for atoms, _ in found]), strict=True
+        )
         apart = np.abs(
-            np.concatenate([a.energies - b.energies for (_, a), (_, b) in zip(found, others, strict=True)])
+            np.concatenate(
+                [a.energies - b.energies / KCAL for (_, a), b in others if isinstance(b, BondEnergies)]
+            )
         )
         print(
             f"Two seeds: {apart.mean():.2f} apart on {len(apart)} bonds; 99 % within {np.percentile(apart, 99):.2f}"

@@ -131,6 +131,7 @@ def changed(atoms, method, *arguments, **options):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
+        (lambda: Atoms((a := from_smiles("CC(C)=O")).numbers, 0.9 * a.positions), "too strained together"),
         (lambda: from_smiles("CSC"), "covers only H, C, N, O, F, not atom S1"),
         (lambda: from_smiles("CN(C)F"), "knows no bond like that of atoms N1, F3"),
         (
@@ -139,8 +140,8 @@ def changed(atoms, method, *arguments, **options):
         ),
         (lambda: changed(molecule("H2O"), "set_angle", 1, 0, 2, 175), "angle of atoms H1, O0, H2 is 175°"),
         (
-            lambda: changed(molecule("C2H4"), "set_dihedral", 2, 0, 1, 4, 90, indices=[4, 5]),
-            "C0, C1 is twisted by 90°",
+            lambda: changed(molecule("C2H4"), "set_dihedral", 2, 0, 1, 4, 60, indices=[4, 5]),
+            "C0, C1 is twisted by 60°",
         ),
     ],
 )

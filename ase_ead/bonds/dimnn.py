@@ -24,6 +24,7 @@ ELEMENTS = ("H", "C", "N", "O", "F")
 TYPES = 15  # pairs of them
 KINDS = 4 * len(ELEMENTS)  # of atoms, by their number of bonds
 KCAL = kcal / mol
+MORSE = 2.0  # 1/Å: the steepness of a typical bond's well
 _NEAR_SCALE, _FAR_SCALE = 10 * KCAL, KCAL
 
 

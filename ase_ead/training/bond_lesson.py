@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ase_ead.bonds.dimnn import KCAL, KINDS, Architecture, DIMNetwork, bond_kinds
+from ase_ead.bonds.dimnn import KCAL, KINDS, MORSE, Architecture, DIMNetwork, bond_kinds
 from ase_ead.bonds.graph import MoleculeGraph
 from ase_ead.network.surroundings import gather
 from ase_ead.training.descent import Schedule
@@ -18,7 +18,6 @@ from ase_ead.training.qm9 import Molecules
 
 _LARGEST = 29  # atoms in a molecule of QM9
 _BONDS_PER_ATOM = 1.15  # the room in a batch
-_MORSE = 2.0  # 1/Å, typical of covalent bonds
 _TO_HYDROGEN, _FAR = 10.0, 20.0  # the penalty's weights, relative to that of a heavy bond's near part
 
 
@@ -83,7 +82,7 @@ class BondLesson:
         graph, starts = some.graph(_LARGEST - 1), np.cumsum(some.sizes, dtype=int) - some.sizes
         bonds = graph.bonds[:, ::2].T.numpy()
         wells = self._rule(at_rest, bonds) * (
-            1 - np.expm1(-_MORSE * (some.lengths(bonds) - at_rest.lengths(bonds))) ** 2
+            1 - np.expm1(-MORSE * (some.lengths(bonds) - at_rest.lengths(bonds))) ** 2
         )
         atoms = self._settings.batch_atoms + _LARGEST + 2
         spare_atoms, spare_bonds = atoms - len(some.numbers), int(atoms * _BONDS_PER_ATOM) - len(bonds)

@@ -62,7 +62,7 @@ def train_bonds(
         )
         info = {name: value for name, value in asdict(settings).items() if name != "architecture"}
         info |= {"minima": len(minima.sizes), "displaced": len(displaced.sizes)}
-        save_bond_model(out, BondModel(network, domain_of(Molecules.joined([minima, displaced])), info))
+        save_bond_model(out, BondModel(network, domain_of(minima, displaced), info))
     evaluator = BondEvaluator(out, device)
     return {
         f"validation {name}": error(
@@ -77,11 +77,12 @@ def is_validation(indices: np.ndarray) -> np.ndarray:
     return (indices % 100 >= 97) & (indices > 1000) & (indices < FIRST_SUPPLEMENT)
 
 
-def domain_of(molecules: Molecules) -> Domain:
-    domain, ends = Domain(), np.cumsum(molecules.sizes, dtype=int)
-    for some in np.array_split(np.arange(len(ends)), 1 + len(ends) // 500):
-        domain.include(molecules.take(some, ends).graph())
-    domain.settle()
+def domain_of(minima: Molecules, displaced: Molecules) -> Domain:
+    domain = Domain()
+    for molecules in (minima, displaced):
+        ends = np.cumsum(molecules.sizes, dtype=int)
+        for some in np.array_split(np.arange(len(ends)), 1 + len(ends) // 500):
+            domain.include(molecules.take(some, ends).graph(), minima=molecules is minima)
     return domain
 
 
