@@ -4,6 +4,7 @@ Each engine runs with and without the adapter, after a warm-up. Start-up and the
 """
 
 import argparse
+import os
 import shutil
 import subprocess
 import sys
@@ -21,6 +22,7 @@ import_torch()
 # ruff: noqa: E402
 import numpy as np
 import openmm
+import torch
 from ase import units
 from ase.calculators.calculator import BaseCalculator
 from ase.md.verlet import VelocityVerlet
@@ -28,9 +30,7 @@ from openmm import app
 
 from ase_ead import DielectricFix, DielectricObserver, DielectricReporter
 from ase_ead.chemistry import Topology
-from ase_ead.engines.ipi.client import serve
 from ase_ead.engines.ipi.inputs import Input
-from ase_ead.engines.ipi.session import Session
 from ase_ead.liquids import Dynamics, Liquid, build_liquid
 from ase_ead.liquids.ipi_input import INPUT, ipi_files, new_address
 from ase_ead.liquids.lammps_input import SCRIPT, LammpsInput
@@ -50,18 +50,28 @@ def seconds(task: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def model_seconds(liquid: Liquid, frames: int, device: str, *, compiled: bool) -> tuple[float, float]:
-    """In batches, and frame by frame."""
+def sample(liquid: Liquid, frames: int) -> tuple[np.ndarray, np.ndarray]:
     dynamics, seen = Dynamics(liquid), []
     for _ in range(frames):
         dynamics.step(STRIDE)
         seen.append(dynamics.positions())
-    positions, cells = np.array(seen), np.repeat(dynamics.cell[None], frames, axis=0)
-    evaluator = Evaluator(load_model(), Topology.from_atoms(liquid.atoms), device)
-    if compiled:
-        evaluator.compile()  # the adapters' evaluators then find it in the cache
-    singly = seconds(lambda: [evaluator.predict(positions[[k]], cells[[k]]) for k in range(frames)])
-    return seconds(lambda: evaluator.predict(positions, cells)), singly
+    return np.array(seen), np.repeat(dynamics.cell[None], frames, axis=0)
+
+
+def model_seconds(
+    liquid: Liquid, positions: np.ndarray, cells: np.ndarray, device: str, *, singly: bool
+) -> float:
+    """In batches on the threads that LAMMPS leaves this process, or frame by frame on all, as in i-PI's client."""
+    evaluator, threads = (
+        Evaluator(load_model(), Topology.from_atoms(liquid.atoms), device),
+        torch.get_num_threads(),
+    )
+    if not singly:
+        return seconds(lambda: evaluator.predict(positions, cells))
+    torch.set_num_threads(os.cpu_count())
+    taken = seconds(lambda: [evaluator.predict(positions[[k]], cells[[k]]) for k in range(len(cells))])
+    torch.set_num_threads(threads)
+    return taken
 
 
 def with_lammps(liquid: Liquid, steps: int, device: str | None) -> float:
@@ -141,7 +151,8 @@ def with_ipi(liquid: Liquid, steps: int, device: str | None) -> float:
         time.sleep(0.05)
     client = _start("lmp", "-in", SCRIPT)
     if device:
-        serve(Session(source, "out", device=device), source.address)
+        command = [sys.executable, "-m", "ase_ead", "ipi", "coupled.xml", "--out", "out", "--device", device]
+        subprocess.run(command, check=True, capture_output=True)
     server.wait(), client.wait()
     marks = sorted(path.stat().st_mtime for path in Path().glob("*.mark_*"))
     return marks[-1] - marks[-2]
@@ -161,18 +172,19 @@ ROUTES = {"LAMMPS": with_lammps, "OpenMM": with_openmm, "ASE": with_ase, "i-PI":
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("liquid", nargs="?", default="benzene")
+    parser.add_argument("--engines", nargs="+", choices=ROUTES, default=ROUTES)
     parser.add_argument("--atoms", type=int, default=380)
-    parser.add_argument("--frames", type=int, default=256)
-    parser.add_argument("--repeats", type=int, default=3, help="the least time of so many counts")
+    parser.add_argument("--frames", type=int, default=132)
+    parser.add_argument("--repeats", type=int, default=5, help="the median of so many counts")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--uncompiled", action="store_true", help="do not compile the network first")
     args = parser.parse_args()
     liquid = build_liquid([args.liquid], atoms=args.atoms, equilibration_ps=2)
-    model = [
-        model_seconds(liquid, args.frames, args.device, compiled=not args.uncompiled)
-        for _ in range(args.repeats)
-    ]
-    batched, singly = 1e3 * np.min(model, axis=0) / args.frames
+    if not args.uncompiled:
+        Evaluator(
+            load_model(), Topology.from_atoms(liquid.atoms), args.device
+        ).compile()  # adapters find it cached
+    frames = sample(liquid, args.frames)
 
     def milliseconds(route: Callable[..., float], device: str | None) -> float:
         with TemporaryDirectory() as folder, chdir(folder):
@@ -180,19 +192,16 @@ def main() -> None:
 
     print(f"{args.liquid}, {len(liquid.atoms)} atoms: ms for each frame of {STRIDE} steps\n")
     print("| Engine | Alone | Model | Coupled | Added |\n|---|---|---|---|---|")
-    for name, route in ROUTES.items():
-        times = [[milliseconds(route, device) for device in (None, args.device)] for _ in range(args.repeats)]
-        alone, coupled = np.min(times, axis=0)
-        # i-PI waits for each dipole, so its frames cannot be batched.
-        rows = (
-            {"i-PI, model frame by frame": singly, "i-PI, model in batches": batched}
-            if name == "i-PI"
-            else {name: batched}
+    for name, route in ((name, ROUTES[name]) for name in args.engines):
+        rows = []
+        for _ in range(args.repeats):
+            # i-PI waits for each dipole, so its frames cannot be batched.
+            model = 1e3 * model_seconds(liquid, *frames, args.device, singly=name == "i-PI") / args.frames
+            alone, coupled = (milliseconds(route, device) for device in (None, args.device))
+            rows.append([alone, model, coupled, coupled / (alone + model) - 1])
+        print(
+            "| {} | {:.1f} | {:.1f} | {:.1f} | {:+.0%} |".format(name, *np.median(rows, axis=0)), flush=True
         )
-        for label, cost in rows.items():
-            print(
-                f"| {label} | {alone:.1f} | {cost:.1f} | {coupled:.1f} | {coupled / (alone + cost) - 1:+.0%} |"
-            )
 
 
 if __name__ == "__main__":

@@ -57,7 +57,9 @@ def command_seconds(molecules: list[Atoms]) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--uncompiled", action="store_true", help="give it an empty cache folder too")
+    parser.add_argument(
+        "--uncompiled", action="store_true", help="do not compile; a cached network is still used"
+    )
     evaluator = BondEvaluator()
     if not parser.parse_args().uncompiled:
         evaluator.compile()

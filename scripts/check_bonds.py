@@ -59,7 +59,7 @@ def small_molecules(evaluator: BondEvaluator, qm9: dict[int, Atoms]) -> None:
         to_hydrogen = between(atoms, bonds, 1, 6)
         carbons = bonds.pairs[to_hydrogen, 0]
         print(
-            f"C–H of {name}: {bonds.energies[to_hydrogen][np.bincount(carbons)[carbons] == hydrogens].mean():.1f}"
+            f"C–H of {name}: {bonds.energies[to_hydrogen][np.bincount(carbons)[carbons] == hydrogens].mean():.2f}"
         )
     for name, index in (("pyrrole", 50), ("furan", 52)):
         ((atoms, bonds),) = solved(evaluator, [qm9[index]])
@@ -133,6 +133,7 @@ def without(molecule: Chem.Mol, carbon: int, hydrogen: int) -> str:
     radical = Chem.RWMol(molecule)
     radical.GetAtomWithIdx(carbon).SetNoImplicit(True)
     radical.RemoveAtom(hydrogen)
+    Chem.SanitizeMol(radical)
     return Chem.CanonSmiles(Chem.MolToSmiles(radical), useChiral=0)
 
 

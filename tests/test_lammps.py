@@ -238,14 +238,14 @@ def test_an_error_in_the_callback_stops_the_users_own_run(worker, folder):
     )
     assert "ase_ead_failed" in by_run
     assert by_close.startswith("EADError: The time step changed from 0.25 to 0.5 fs")
-    assert (step, fixes, recorded(folder / "out")[0]) == (9, ["move"], [0, 8])
+    assert (step, fixes, recorded(folder / "out")[0]) == (20, ["move"], [0, 8])
     assert "ase-ead stops the run. The time step changed" in (folder / "log.lammps").read_text()
 
 
 @lmp
 def test_ctrl_c_is_not_swallowed_by_the_callback(worker, folder):
     _, by_close, step, _ = worker(lammps_worker.attached, folder, NVE, "run 1000", 10)
-    assert (by_close, step, recorded(folder / "out")[0]) == ("KeyboardInterrupt: ", 10, [0, 4, 8])
+    assert (by_close, step, recorded(folder / "out")[0]) == ("KeyboardInterrupt: ", 20, [0, 4, 8])
 
 
 @lmp

@@ -1,5 +1,6 @@
 """`ase-ead lammps` and `ase-ead ipi`."""
 
+import os
 import sys
 from importlib import util
 from pathlib import Path
@@ -89,6 +90,8 @@ def ipi(
     if source is None:
         raise EADError("Give i-PI's input file, as in `ase-ead ipi input.xml --out DIR`.")
 
+    # Between frames, torch's threads would spin for milliseconds on the cores that i-PI and its forces need.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     from ase_ead.engines.ipi.client import serve
     from ase_ead.engines.ipi.inputs import Input
     from ase_ead.engines.ipi.session import Session

@@ -15,6 +15,7 @@ from ase_ead.errors import EADError
 
 _FIX, _FAILED = "ase_ead", "ase_ead_failed"
 _FS_PER_TIME_UNIT = {"real": 1.0, "metal": 1000.0}  # both have lengths in Å and masses in u
+_HALT_EVERY = 20  # steps; at every step, the check slows LAMMPS by a third
 _NEVER = 2**31 - 1
 _WARNING = 0  # LAMMPS's lowest level of error
 
@@ -69,7 +70,7 @@ class DielectricFix(Adapter):
         # An exception cannot leave the callback, and one rank must not stop alone. `fix halt` stops them all.
         lmp.command(f"variable {_FAILED} internal 0")
         lmp.command(f"fix {_FIX} all external pf/callback 1 {_NEVER}")
-        lmp.command(f"fix {_FAILED} all halt 1 v_{_FAILED} > 0 error hard")
+        lmp.command(f"fix {_FAILED} all halt {_HALT_EVERY} v_{_FAILED} > 0 error hard")
         lmp.set_fix_external_callback(_FIX, self._callback)
         self._attached = True
         if not self._handlers and threading.current_thread() is threading.main_thread():
