@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-import torch
 from ase import Atoms
 from ase.calculators.calculator import BaseCalculator, PropertyNotImplementedError
 from ase.outputs import Properties
@@ -97,8 +96,7 @@ class EADCalculator(BaseCalculator):
         def whole(topology: Topology) -> tuple[Topology, np.ndarray]:
             if not self._watch or self._watch.topology is not topology:
                 self._watch = BondWatch(topology)
-            positions = torch.tensor(np.ascontiguousarray(atoms.positions))[None]
-            return topology, self._watch.whole_frames(positions, atoms.cell.array[None])[0].numpy()
+            return topology, self._watch.whole_frames(atoms.positions[None], atoms.cell.array[None])[0]
 
         return evaluator.of_frame(*self._with_topology(atoms, whole))
 

@@ -32,11 +32,11 @@ def shaken(atoms: Atoms, count: int) -> list[Atoms]:
 def streamed_bonds(evaluator: BondEvaluator, frames: list[Atoms]) -> float:
     watch = BondWatch(topology := Topology.from_atoms(frames[0]))
     positions, cells = (
-        torch.tensor(np.array([a.positions for a in frames])),
+        np.array([a.positions for a in frames]),
         np.array([a.cell[:] for a in frames]),
     )
     return milliseconds(
-        lambda: evaluator.of_frames(topology, watch.whole_frames(positions, cells).numpy()), len(frames)
+        lambda: evaluator.of_frames(topology, watch.whole_frames(positions, cells)), len(frames)
     )
 
 

@@ -1,7 +1,6 @@
 """From coordinates to bond energies, molecule by molecule."""
 
 from collections.abc import Iterator, Sequence
-from copy import deepcopy
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +12,7 @@ from ase import Atoms
 from ase_ead.bonds.dimnn import ELEMENTS
 from ase_ead.bonds.domain import Fault
 from ase_ead.bonds.graph import MoleculeGraph, molecule_graph
-from ase_ead.bonds.model import BondModel, load_bond_model
+from ase_ead.bonds.model import load_bond_model
 from ase_ead.chemistry import Topology
 from ase_ead.chemistry.batches import joint_topologies
 from ase_ead.chemistry.topology import check_elements
@@ -35,12 +34,10 @@ class BondEnergies(NamedTuple):
 class BondEvaluator:
     """`model` is a file from `ase-ead train-bonds`, by default the bundled one."""
 
-    def __init__(self, model: str | Path | BondModel | None = None, device: str = "cpu") -> None:
+    def __init__(self, model: str | Path | None = None, device: str = "cpu") -> None:
         compiled.keep_freed_memory()
         self._device = torch_device(device)
-        self._model = (deepcopy(model) if isinstance(model, BondModel) else load_bond_model(model)).to(
-            self._device
-        )
+        self._model = load_bond_model(model).to(self._device)
         self._forward = compiled.Compilable(self._model, _example, possible=self._device.type == "cpu")
 
     def compile(self) -> None:

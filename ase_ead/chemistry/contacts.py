@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 from ase.data import covalent_radii
-from scipy.sparse import coo_array
+from scipy.sparse import coo_array, csr_array
 from torch import Tensor
 
 from ase_ead.chemistry.electrons import MOST_BONDS, lookup
@@ -27,10 +27,15 @@ def without_diagonals(numbers: np.ndarray, bonds: np.ndarray, short: np.ndarray)
     return bonds[~diagonal]
 
 
+def adjacency(count: int, bonds: np.ndarray) -> csr_array:
+    """1 between bonded atoms, either way round."""
+    graph = coo_array((np.ones(len(bonds)), tuple(bonds.T)), shape=(count, count)).tocsr()
+    return graph + graph.T
+
+
 def shared_partners(count: int, bonds: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     """For each pair, the number of atoms that are bonded to both."""
-    graph = coo_array((np.ones(len(bonds)), tuple(bonds.T)), shape=(count, count)).tocsr()
-    graph = graph + graph.T
+    graph = adjacency(count, bonds)
     return (graph[pairs[:, 0]] * graph[pairs[:, 1]]).sum(axis=1)
 
 

@@ -87,13 +87,14 @@ class Topology:
 
     def make_whole(self, positions: np.ndarray, cell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Positions with every molecule in one piece near the origin, and the reduced cell."""
-        whole, cells = self.whole_frames(
-            torch.tensor(np.ascontiguousarray(positions, float))[None], cell[None]
-        )
+        whole, cells = self.whole_frames(positions[None], cell[None])
         return whole[0].numpy(), cells[0]
 
-    def whole_frames(self, positions: Tensor, cells: np.ndarray) -> tuple[Tensor, np.ndarray]:
-        """`make_whole` for positions (F, N, 3) on any device, and cells (F, 3, 3)."""
+    def whole_frames(
+        self, frames: np.ndarray, cells: np.ndarray, device: str | torch.device = "cpu"
+    ) -> tuple[Tensor, np.ndarray]:
+        """`make_whole` on a device, for positions (F, N, 3) and cells (F, 3, 3)."""
+        positions = torch.tensor(np.ascontiguousarray(frames, float), device=device)
         _check_finite(self.numbers, positions)
         cells = reduce_cells(cells, self.pbc)
         whole = self._follow_bonds(positions, cells)
@@ -180,10 +181,10 @@ class BondWatch:
         self.topology = topology
         self._search = NeighbourSearch(2 * covalent_radii[topology.numbers].max() + FORMED, skin=1.0)
 
-    def whole_frames(self, positions: Tensor, cells: np.ndarray) -> Tensor:
+    def whole_frames(self, positions: np.ndarray, cells: np.ndarray) -> np.ndarray:
         whole, cells = self.topology.whole_frames(positions, cells)
         self.topology.check_contacts(self._search(whole, cells, self.topology.pbc))
-        return whole
+        return whole.numpy()
 
 
 def columns_of(rows: np.ndarray) -> np.ndarray:

@@ -119,7 +119,7 @@ class Evaluator:
     def born_charges(self, positions: np.ndarray, cell: np.ndarray) -> np.ndarray:
         """Z[i, a, b] = dM_a / dr_ib of one frame, in e."""
         _check_size(len(positions), MAX_BORN_ATOMS, " for Born charges")
-        whole, cells = self._whole(positions[None], cell[None])
+        whole, cells = self.topology.whole_frames(positions[None], cell[None], self.device)
         graph, boxes = self._graph(whole, cells)
         with torch.enable_grad():
             move = torch.zeros_like(whole, requires_grad=True)
@@ -151,7 +151,7 @@ class Evaluator:
             warnings.warn(" ".join([*doubts, remedy]), UnfamiliarChemistry, stacklevel=2)
 
     def _batch(self, positions: np.ndarray, cells: np.ndarray) -> Tensor:
-        whole, cells = self._whole(positions, cells)
+        whole, cells = self.topology.whole_frames(positions, cells, self.device)
         parts, graphs = [slice(k, k + self._part_size) for k in range(0, len(whole), self._part_size)], []
         for part in parts:
             with _frames_from(part.start):
@@ -166,11 +166,6 @@ class Evaluator:
             ]
         )
 
-    def _whole(self, positions: np.ndarray, cells: np.ndarray) -> tuple[Tensor, np.ndarray]:
-        return self.topology.whole_frames(
-            torch.tensor(np.ascontiguousarray(positions, float), device=self.device), cells
-        )
-
     def _graph(self, whole: Tensor, cells: np.ndarray) -> tuple[Graph, np.ndarray | None]:
         """With the cells of its mesh, if it is to have one."""
         if len(whole) not in self._bond_fields:
@@ -178,7 +173,7 @@ class Evaluator:
             self._bond_fields[len(whole)] = [field.to(self.device) for field in fields]
         boxes = periodic_cells(whole, cells, self.topology.pbc)
         on_mesh = self._on_mesh(np.abs(np.linalg.det(boxes)).max())
-        moving = moving_fields(self.topology, whole, cells, self._search, on_mesh=on_mesh)
+        moving = moving_fields(self.topology, whole, cells, boxes, self._search, on_mesh=on_mesh)
         return Graph(*self._bond_fields[len(whole)], *moving), boxes if on_mesh else None
 
 

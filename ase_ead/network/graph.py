@@ -10,7 +10,7 @@ from torch import Tensor
 from ase_ead.chemistry import NeighbourSearch, Topology
 from ase_ead.chemistry.neighbours import stack
 from ase_ead.errors import StructureError
-from ase_ead.network.ewald import MAX_WAVENUMBER, periodic_cells, reciprocal_lattice
+from ase_ead.network.ewald import MAX_WAVENUMBER, reciprocal_lattice
 
 MAX_DIRECT_ATOMS, _MAX_ATOMS_TIMES_VOLUME = 10_000, 2e9  # for the sums over all pairs or all wavevectors
 _IMAGE_CODE = np.array([1.0, 1e2, 1e4])
@@ -40,14 +40,19 @@ class Graph(NamedTuple):
 
 
 def moving_fields(
-    topology: Topology, whole: Tensor, cells: np.ndarray, search: NeighbourSearch, *, on_mesh: bool = False
+    topology: Topology,
+    whole: Tensor,
+    cells: np.ndarray,
+    boxes: np.ndarray,
+    search: NeighbourSearch,
+    *,
+    on_mesh: bool = False,
 ) -> tuple[Tensor, ...]:
     """Check frames from `Topology.whole_frames`, and return their fields of `Graph` from `positions` on.
 
-    With `on_mesh`, they have only the wavevectors that a mesh lacks.
+    `boxes` are their `periodic_cells`. With `on_mesh`, they have only the wavevectors that a mesh lacks.
     """
     frames, count, _ = whole.shape
-    boxes = periodic_cells(whole, cells, topology.pbc)
     if not on_mesh and (
         count > MAX_DIRECT_ATOMS or count * np.abs(np.linalg.det(boxes)).max() > _MAX_ATOMS_TIMES_VOLUME
     ):

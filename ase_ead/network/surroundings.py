@@ -24,7 +24,6 @@ class Bonds(NamedTuple):
 
     ends: Tensor  # (2, E) receivers and senders
     incoming: Tensor  # (A, 4) the bonds that each atom receives, then -1
-    lengths: Tensor  # (E, 1)
     basis: Tensor  # (E, BOND_BASIS)
     harmonics: tuple[Tensor, ...]  # (E, 2ℓ+1, 1)
     coupling: Tensor  # (E, 3, 5, 1): the product with the bond's direction, between ℓ = 1 and ℓ = 2
@@ -53,7 +52,6 @@ def describe_bonds(
     return Bonds(
         ends,
         incoming,
-        lengths,
         torch.cat([2 * stretch, stretch * stretch, lengths - 1.2, torch.tanh(3 * stretch)], -1),
         harmonics(directions.T[None], coupling).permute(2, 1, 0).contiguous().split(SIZES, 1),
         (directions @ coupling.flatten(1)).view(-1, 3, 5, 1),

@@ -19,6 +19,7 @@ from ase_ead.dft.labels import BEC_KEY, EAD_KEY, LABEL_FORMAT, structure_key
 from ase_ead.errors import EADError, UnfamiliarChemistry
 from ase_ead.huckel import GAUGE, HuckelModel
 from ase_ead.network import Evaluator, load_model
+from ase_ead.network.ewald import periodic_cells
 from ase_ead.network.graph import Graph, bond_fields, moving_fields
 from ase_ead.network.surroundings import CUTOFF
 from ase_ead.structures import read_structures
@@ -121,8 +122,11 @@ def _example(atoms: Atoms, keys: LabelKeys) -> Example:
                 f"Its {field} is {atoms.info[field]}, not {known}: upgrade ase-ead, or label it again."
             )
     topology = Topology.from_atoms(atoms)
-    whole, cells = topology.whole_frames(torch.tensor(atoms.positions)[None], atoms.cell.array[None])
-    frame = [field[0].numpy() for field in moving_fields(topology, whole, cells, NeighbourSearch(CUTOFF))]
+    whole, cells = topology.whole_frames(atoms.positions[None], atoms.cell.array[None])
+    boxes = periodic_cells(whole, cells, topology.pbc)
+    frame = [
+        field[0].numpy() for field in moving_fields(topology, whole, cells, boxes, NeighbourSearch(CUTOFF))
+    ]
     huckel = HuckelModel(topology)
     model_dipoles = huckel.atomic_dipoles(whole)[0].numpy()
     atomic, dipole = _labels(atoms, keys)

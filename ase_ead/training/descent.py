@@ -78,8 +78,11 @@ def descend(
             raise
         first_epoch, first_batch = 0, 0
 
-    steps = settings.epochs * len(lesson.batches(np.random.default_rng(0)))
-    compiled = lesson.one_shape and steps > _COMPILE_FROM_STEPS and has_compiler()
+    compiled = (
+        lesson.one_shape
+        and has_compiler()
+        and settings.epochs * len(lesson.batches(np.random.default_rng(0))) > _COMPILE_FROM_STEPS
+    )
     # With more threads, the generated code adds up gradients atomically, which is slower than one thread.
     loss_of = (
         torch.compile(lesson.loss, dynamic=False, options={"cpp.threads": 1}) if compiled else lesson.loss

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from ase.data import covalent_radii
 from scipy.optimize import least_squares
-from scipy.sparse import coo_array
 
 from ase_ead.bonds.dimnn import TYPES, bond_types
+from ase_ead.chemistry.contacts import adjacency
 from ase_ead.training.qm9 import Molecules
 
 _OWN_DECAY = bond_types(torch.tensor([[6, 6, 6], [6, 7, 8]])).numpy()
@@ -19,10 +19,7 @@ class LengthRule:
     """
 
     def __init__(self, minima: Molecules) -> None:
-        bonds, count = minima.bonds(), len(minima.numbers)
-        graph = coo_array(
-            (np.ones(bonds.size), (bonds.ravel(), bonds[:, ::-1].ravel())), shape=(count, count)
-        ).tocsr()
+        graph = adjacency(len(minima.numbers), minima.bonds())
         paths = graph @ graph
         paths.setdiag(0)
         in_small_ring = (paths * graph).sum(axis=1) + (paths > 1).sum(axis=1)
@@ -30,7 +27,8 @@ class LengthRule:
         # A sample will do, with all the small molecules: some are alone in having their type of bond.
         small = unstrained[minima.sizes[unstrained] < 11]
         some = minima.take(np.union1d(small, unstrained[:: 1 + len(unstrained) // 5000]))
-        described, owners = self._describe(some, some.bonds()), some.owners()[some.bonds()[:, 0]]
+        bonds = some.bonds()
+        described, owners = self._describe(some, bonds), some.owners()[bonds[:, 0]]
         start = np.append(np.full(TYPES, 4.0), np.full(4, 0.37))
 
         def misfit(values: np.ndarray) -> np.ndarray:

@@ -5,7 +5,6 @@ from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from ase import Atoms
 
 from ase_ead.bonds import BondEnergies, BondEvaluator
@@ -70,10 +69,10 @@ def along_trajectory(
         )
         with trajectory.located():
             try:
-                whole = watch.whole_frames(torch.from_numpy(positions), cells)
+                whole = watch.whole_frames(positions, cells)
             except StructureError as error:
                 raise StructureError(f"At step {some[error.frame // beads].step}: {error}") from None
-        energies, lengths, refusal = evaluator.of_frames(topology, whole.numpy())
+        energies, lengths, refusal = evaluator.of_frames(topology, whole)
         counted = np.isfinite(energies)
         sums += np.nansum([counted, energies, energies**2, lengths * counted], axis=1)
         frames, seen, reason = frames + len(some), seen + energies.size, reason or refusal
